@@ -1,0 +1,1 @@
+"""Exact, fast nearest-neighbour classification of big or scattered data."""
