@@ -1,0 +1,59 @@
+"""How kernels are compiled and cached, and what the processor offers them."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import codegen, config
+from numpy.typing import DTypeLike
+
+_features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = frozenset(name[1:] for name in _features.split(",") if name.startswith("+"))
+
+AVX512 = "avx512f" in FEATURES
+#: Whether one instruction multiplies and adds four pairs of bytes in each lane.
+BYTE_PRODUCTS = ("avx512vnni" if AVX512 else "avxvnni") in FEATURES and os.environ.get("BIGNN_INT8") != "0"
+
+# Kernels allocate nothing, so they can do without reference counts, which cost more than a leaf does.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# Numba's cache notices neither an edit to a callee in another file nor a change of bounds checking.
+_sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = hashlib.sha256(_sources + repr(config.BOUNDSCHECK).encode()).hexdigest()[:12]
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that Python calls: compiled on first use, and cached where a folder is writable."""
+    function.__qualname__ += f"_{_VERSION}"  # the cache file is named after it
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)
+
+
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A routine in a hot loop, which is merged into its callers."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def frozen(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
+    """A contiguous read-only view: arrays in memory and mapped from files then share one compilation."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned(size: int, dtype: DTypeLike) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load touches two."""
+    raw = np.zeros(size * np.dtype(dtype).itemsize + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + len(raw) - 64].view(dtype)

@@ -1,0 +1,168 @@
+"""The deciding distance, and the order that it gives to rows. Everything else only shortlists."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bignn.search.compiling import frozen, inline, kernel, routine
+from bignn.search.vectors import SUMS, absolute, load_numbers, spread, total
+
+METRICS = ("euclidean", "manhattan", "cosine")
+EUCLIDEAN, MANHATTAN, COSINE = range(3)
+
+#: Under the cosine metric, a squared length below this is the zero vector's.
+ZERO_LENGTH = 1e-300
+
+
+class Table(NamedTuple):
+    """Rows and their metric as kernels see them: as bytes, so that one compilation serves every type."""
+
+    data: np.ndarray
+    itemsize: int
+    metric: int
+    scaling: np.ndarray
+    ids: np.ndarray
+    salt: np.uint64
+
+
+@dataclass(frozen=True)
+class Space:
+    """What decides which of two rows is nearer: a metric, a weight for each column, and a seed for ties."""
+
+    metric: str
+    scaling: np.ndarray
+    seed: int
+
+    def table(self, rows: np.ndarray, ids: np.ndarray | None = None) -> Table:
+        data = frozen(rows).reshape(-1).view(np.uint8)
+        ids = frozen(np.empty(0) if ids is None else ids, np.int64)
+        metric = METRICS.index(self.metric)
+        return Table(data, rows.itemsize, metric, frozen(self.scaling, np.float64), ids, np.uint64(self.seed))
+
+    def prepare(self, rows: np.ndarray) -> np.ndarray:
+        """Rows in float64. For the cosine they are scaled to length 1, and a last column marks zero vectors."""
+        rows = np.array(rows, np.float64, order="C")
+        if self.metric != "cosine":
+            return rows
+        directions = np.empty((len(rows), rows.shape[1] + 1))
+        _directions(self.table(rows), rows, directions)
+        return directions
+
+    def reported(self, deciding: np.ndarray) -> np.ndarray:
+        """The distances that users know, from the deciding ones."""
+        if self.metric == "euclidean":
+            return np.sqrt(deciding)
+        return deciding / 2 if self.metric == "cosine" else deciding
+
+    def tie_ranks(self, ids: np.ndarray) -> np.ndarray:
+        """Of rows at one distance, the one of lowest rank is nearest."""
+        return scramble(ids.astype(np.uint64), np.uint64(self.seed))
+
+
+def scramble(numbers: Any, salt: np.uint64) -> Any:
+    """Output `number` of the SplitMix64 generator seeded with `salt`. No two numbers get the same."""
+    state = numbers * np.uint64(0x9E3779B97F4A7C15) + salt
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+scramble_one = inline(scramble)
+
+
+@inline
+def _columns(table: Table, row: int, column: int) -> Any:
+    """SUMS values of a row from that column on, their weights, and how many of them exist."""
+    width = len(table.scaling)
+    count = min(SUMS, width - column)
+    values = load_numbers(table.data, (row * width + column) * table.itemsize, count, table.itemsize)
+    return values, load_numbers(table.scaling, column, count, 8), count
+
+
+@inline
+def _inverse_length(table: Table, row: int) -> float:
+    sums = spread(0.0)
+    for column in range(0, len(table.scaling), SUMS):
+        values, weights, _ = _columns(table, row, column)
+        scaled = values * weights
+        sums = sums + scaled * scaled
+    squared = total(sums)
+    return 0.0 if squared < ZERO_LENGTH else 1.0 / np.sqrt(squared)
+
+
+@kernel
+def _directions(table: Table, rows: np.ndarray, directions: np.ndarray) -> None:
+    for row in range(len(rows)):
+        inverse = _inverse_length(table, row)
+        for column in range(rows.shape[1]):
+            directions[row, column] = rows[row, column] * table.scaling[column] * inverse
+        directions[row, -1] = inverse == 0.0
+
+
+@inline
+def distance(table: Table, row: int, query: np.ndarray) -> float:
+    """The deciding distance from a prepared query: column j adds to partial sum j mod 8, with no fusing."""
+    inverse = 1.0
+    if table.metric == COSINE:
+        inverse = _inverse_length(table, row)
+        if inverse == 0.0 or query[-1] == 1.0:
+            return 0.0 if inverse == 0.0 and query[-1] == 1.0 else 2.0
+    sums = spread(0.0)
+    for column in range(0, len(table.scaling), SUMS):
+        values, weights, count = _columns(table, row, column)
+        asked = load_numbers(query, column, count, 8)
+        gaps = values * weights * inverse - asked if table.metric == COSINE else (values - asked) * weights
+        sums = sums + (absolute(gaps) if table.metric == MANHATTAN else gaps * gaps)
+    return total(sums)
+
+
+@inline
+def _farther(table: Table, first: float, first_row: int, second: float, second_row: int) -> bool:
+    if first != second:
+        return first > second
+    rank = scramble_one(np.uint64(table.ids[first_row]), table.salt)
+    return rank > scramble_one(np.uint64(table.ids[second_row]), table.salt)
+
+
+@inline
+def _sink(table: Table, rows: np.ndarray, distances: np.ndarray, size: int, at: int, source: int) -> None:
+    """Put entry `source` into the heap at `at`, and let it sink below every farther row."""
+    row, value = rows[source], distances[source]
+    child = 2 * at + 1
+    while child < size:
+        other = min(child + 1, size - 1)
+        child += _farther(table, distances[other], rows[other], distances[child], rows[child])
+        if not _farther(table, distances[child], rows[child], value, row):
+            break
+        rows[at], distances[at] = rows[child], distances[child]
+        at, child = child, 2 * child + 1
+    rows[at], distances[at] = row, value
+
+
+@routine
+def keep_nearest(table: Table, query: np.ndarray, rows: np.ndarray, distances: np.ndarray, k: int) -> None:
+    """Measure `rows`, and bring the k nearest to the front, as a heap with the farthest on top."""
+    for at in range(len(rows)):
+        distances[at] = distance(table, np.int64(rows[at]), query)
+    for at in range(k // 2 - 1, -1, -1):
+        _sink(table, rows, distances, k, at, at)
+    for at in range(k, len(rows)):
+        if _farther(table, distances[0], rows[0], distances[at], rows[at]):
+            _sink(table, rows, distances, k, np.int64(0), at)
+
+
+@kernel
+def sort_nearest(
+    table: Table, queries: np.ndarray, asking: np.ndarray, counts: np.ndarray, found: np.ndarray, out: np.ndarray
+) -> None:
+    """Sort the first `counts[i, j]` rows of each list `found[i, j]`, and write their distances to `out`."""
+    for i in range(found.shape[0]):
+        for j in range(found.shape[1]):
+            count = counts[i, j]
+            rows, distances = found[i, j][:count], out[i, j]
+            keep_nearest(table, queries[asking[i]], rows, distances, count)
+            for last in range(count - 1, 0, -1):
+                row, value = rows[0], distances[0]
+                _sink(table, rows, distances, last, np.int64(0), last)
+                rows[last], distances[last] = row, value

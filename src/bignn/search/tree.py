@@ -1,0 +1,201 @@
+"""A tree of bounding boxes, in which one pass over the columns tests LANES boxes or a leaf's rows.
+
+    points  [ leaf: column 0 of its rows | column 1 | … ][ next leaf ] …
+    boxes   [ node: lows of column 0, a lane a child | highs of column 0 | lows of column 1 | … ] …
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bignn.search.compiling import aligned, frozen, inline, kernel
+from bignn.search.distance import MANHATTAN, Table
+from bignn.search.frame import Frame, Queries
+from bignn.search.partition import Nodes
+from bignn.search.shortlist import Shortlists, add_gap, admit, begin, finish, offer, shortlists
+from bignn.search.vectors import (
+    LANES,
+    bits_of,
+    count_bits,
+    lane,
+    lane_numbers,
+    least_unsigned,
+    load,
+    low_bits,
+    lowest_bit,
+    maximum,
+    spread,
+    store,
+    store_chosen,
+)
+
+LEAF = 2 * LANES
+
+
+class Tree(NamedTuple):
+    width: int
+    points: np.ndarray
+    boxes: np.ndarray
+    edges: np.ndarray
+    children: np.ndarray
+    roots: np.ndarray
+    bounds: np.ndarray  # of the segments, in points
+    runs: np.ndarray
+    depth: int
+
+    def search(
+        self, table: Table, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray, found: np.ndarray
+    ) -> float:
+        """Fill `found`, and return the work done, in about a cycle's worth of instructions."""
+        path = np.empty((self.depth + 1, 2 * LANES), np.int32)
+        lists = shortlists(1, found.shape[2])
+        nodes, leaves, candidates = _search(self, table, queries, asking, first, ks, found, lists, path)
+        return (nodes + leaves) * (40 + 4 * self.width) + 8 * candidates + 200 * len(asking) * len(ks)
+
+    def homes(self, queries: Queries) -> np.ndarray:
+        """For each query, about where the first segment keeps the rows near it."""
+        homes = np.empty(len(queries.points), np.int32)
+        _find_homes(self, queries.points, homes)
+        return homes
+
+
+def build_tree(
+    frame: Frame, rows: np.ndarray, runs: np.ndarray, bounds: np.ndarray, edges: np.ndarray, nodes: Nodes, threads: int
+) -> Tree:
+    points = frame.all_points(rows, runs[:-1] if len(runs) else None, threads)
+    boxes = aligned(len(edges) * frame.width * 2 * LANES, np.float32).reshape(-1, frame.width, 2, LANES)
+    scratch = np.empty(np.diff(nodes.cuts).max() * frame.width, np.float32)
+    _fill(points, boxes, edges, nodes.children, nodes.cuts, scratch)
+    boxes = boxes.reshape(len(edges), frame.width * 2 * LANES)
+    return Tree(
+        frame.width, frozen(points), frozen(boxes), edges, nodes.children, nodes.roots, bounds, runs, nodes.depth
+    )
+
+
+@kernel
+def _fill(
+    points: np.ndarray, boxes: np.ndarray, edges: np.ndarray, children: np.ndarray, cuts: np.ndarray, scratch: Any
+) -> None:
+    """Turn each leaf from rows to columns, and bound each node's children, from the bottom up."""
+    width = boxes.shape[1]
+    for leaf in range(len(cuts) - 1):
+        size, block = cuts[leaf + 1] - cuts[leaf], points[cuts[leaf] * width : cuts[leaf + 1] * width]
+        for at in range(len(block)):
+            scratch[at] = block[at]
+        for column in range(width):
+            for row in range(size):
+                block[column * size + row] = scratch[row * width + column]
+    for node in range(len(edges) - 1, -1, -1):
+        for part in range(LANES):
+            child, start, size = children[node, part], edges[node, part], edges[node, part + 1] - edges[node, part]
+            for column in range(width):
+                if child >= 0:
+                    lows, highs = boxes[child, column, 0], boxes[child, column, 1]
+                else:
+                    lows = highs = points[start * width + column * size :][:size]
+                low, high = np.float32(np.inf), np.float32(-np.inf)
+                for at in range(len(lows)):
+                    low, high = min(low, lows[at]), max(high, highs[at])
+                boxes[node, column, 0, part], boxes[node, column, 1, part] = low, high
+
+
+@inline
+def _box_keys(tree: Tree, node: int, query: np.ndarray, manhattan: bool) -> Any:
+    """For each child, the value of the gap to its box, as an integer whose lowest bits name the child."""
+    boxes, gaps = tree.boxes[node], spread(np.float32(0))
+    for column in range(tree.width):
+        value = spread(query[column])
+        below, above = load(boxes, 2 * LANES * column) - value, value - load(boxes, 2 * LANES * column + LANES)
+        gaps = add_gap(gaps, maximum(maximum(below, above), 0), manhattan)
+    return (bits_of(gaps) & -LANES) + lane_numbers()
+
+
+@inline
+def _visit_leaf(tree: Tree, start: int, end: int, table: Table, queries: Queries, lists: Shortlists) -> int:
+    """Offer a leaf's rows that are within reach, and count them."""
+    state, offered = lists.states[0], 0
+    query, manhattan = queries.points[state.query], table.metric == MANHATTAN
+    for first in range(start, end, LEAF):
+        low = high = spread(np.float32(0))
+        at = start * tree.width + first - start
+        for column in range(tree.width):
+            low = add_gap(low, load(tree.points, at) - query[column], manhattan)
+            high = add_gap(high, load(tree.points, at + LANES) - query[column], manhattan)
+            at += end - start
+        chosen = ((low <= state.reach) | (high <= state.reach) << LANES) & low_bits(end - first)
+        offered += count_bits(chosen)
+        if len(tree.runs):
+            while chosen:
+                row = lowest_bit(chosen)
+                chosen &= chosen - 1
+                value = lane(low if row < LANES else high, row & (LANES - 1))
+                offer(lists, np.int64(0), table, queries, value, tree.runs, first + row)
+        elif chosen:
+            middle = state.count + count_bits(chosen & low_bits(LANES))
+            store_chosen(lists.values[0], state.count, low, chosen)
+            store_chosen(lists.values[0], middle, high, chosen >> LANES)
+            store_chosen(lists.rows[0], state.count, lane_numbers() + first, chosen)
+            store_chosen(lists.rows[0], middle, lane_numbers() + (first + LANES), chosen >> LANES)
+            admit(lists, np.int64(0), table, queries, state.count + count_bits(chosen))
+    return offered
+
+
+@kernel
+def _search(
+    tree: Tree,
+    table: Table,
+    queries: Queries,
+    asking: np.ndarray,
+    first: int,
+    ks: np.ndarray,
+    found: np.ndarray,
+    lists: Shortlists,
+    path: np.ndarray,
+) -> tuple[int, int, int]:
+    """Walk each tree depth first, the nearest child first, for as long as a child is within reach.
+
+    A row of `path` holds a node's keys, then its number and the least key that is still to visit.
+    """
+    nodes = leaves = candidates = 0
+    slot, state = np.int64(0), lists.states[0]
+    for i in range(len(asking)):
+        query = queries.points[asking[i]]
+        for j in range(len(ks)):
+            for attempt in range(2):
+                begin(lists, slot, queries, asking[i], ks[j], attempt == 0, table.metric)
+                child, start, end = tree.roots[first + j], tree.bounds[first + j], tree.bounds[first + j + 1]
+                depth = -1
+                while True:
+                    if child >= 0:
+                        depth += 1
+                        store(path[depth], 0, _box_keys(tree, child, query, table.metric == MANHATTAN))
+                        path[depth, LANES], path[depth, LANES + 1] = child, 0
+                        nodes += 1
+                    else:
+                        candidates += _visit_leaf(tree, start, end, table, queries, lists)
+                        leaves += (end - start + LEAF - 1) // LEAF
+                    while depth >= 0:
+                        floor = path[depth, LANES + 1]
+                        key = floor + least_unsigned(load(path[depth], 0) - floor)
+                        if key <= bits_of(state.reach) | (LANES - 1):
+                            break
+                        depth -= 1
+                    if depth < 0:
+                        break
+                    node, part = path[depth, LANES], key & (LANES - 1)
+                    path[depth, LANES + 1] = key + 1
+                    child, start, end = tree.children[node, part], tree.edges[node, part], tree.edges[node, part + 1]
+                if finish(lists, slot, table, queries, found[i, j]):
+                    break
+    return nodes, leaves, candidates
+
+
+@kernel
+def _find_homes(tree: Tree, points: np.ndarray, homes: np.ndarray) -> None:
+    for i in range(len(points)):
+        node, home, size = tree.roots[0], 0, tree.bounds[1]
+        while node >= 0 and size > LANES * LEAF:
+            part = least_unsigned(_box_keys(tree, node, points[i], np.bool_(False))) & (LANES - 1)
+            home, size = tree.edges[node, part], tree.edges[node, part + 1] - tree.edges[node, part]
+            node = tree.children[node, part]
+        homes[i] = home

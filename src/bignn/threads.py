@@ -1,0 +1,76 @@
+"""Run short jobs on a few threads, the caller's among them.
+
+Threads last for one call, so there is no pool to outlive a fork or to share between callers.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+import joblib
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+class _Abandoned(Exception):
+    """Another job of the same call has failed, or the caller was interrupted."""
+
+
+def usable_threads(n_jobs: int | None) -> int:
+    """How many threads `n_jobs` allows: None and -1 are all usable cores, -2 all but one."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = joblib.cpu_count()
+    # joblib's and Dask's worker processes are told their share of the machine in this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    if share.isdigit():
+        cores = min(cores, int(share))
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Cut `range(total)` into slices of at most `size`."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def checkpoint() -> None:
+    """Let a long job end early once its call has failed."""
+    if getattr(_worker, "failures", None):
+        raise _Abandoned
+
+
+def run(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> list[Result]:
+    """`[work(job) for job in jobs]`, on up to `threads` threads."""
+    if threads == 1 or len(jobs) <= 1:
+        return [work(job) for job in jobs]
+    results: dict[int, Result] = {}
+    failures: list[BaseException] = []
+
+    def drain(queue: Iterable[tuple[int, Job]]) -> None:
+        _worker.failures = failures
+        try:
+            for number, job in queue:
+                checkpoint()
+                results[number] = work(job)
+        except BaseException as failure:
+            failures.append(failure)
+        finally:
+            _worker.failures = None
+
+    queue = iter(list(enumerate(jobs)))
+    helpers = [threading.Thread(target=drain, args=(queue,)) for _ in range(min(threads, len(jobs)) - 1)]
+    try:
+        for helper in helpers:
+            helper.start()
+        drain(queue)
+        for helper in helpers:
+            helper.join()
+    except BaseException as interruption:
+        failures.append(interruption)
+    if failures:
+        raise failures[0]
+    return [results[number] for number in range(len(jobs))]
