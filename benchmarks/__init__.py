@@ -1,0 +1,1 @@
+"""bignn against the fastest exact peers. Run `python -m benchmarks --help` from the repository's root."""
