@@ -1,0 +1,135 @@
+"""Columns that name each row's class, shard or group."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bignn.tables.batches import Batch
+from bignn.tables.cells import GAPS, NUMBER, as_text, level_of
+from bignn.tables.options import TableError
+from bignn.tables.summaries import add_counts, merge_counts
+
+MOST_CLASSES = 100_000
+TYPES: dict[str, type] = {"integer": int, "float": float, "boolean": bool, "text": str}
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def read_names(batch: Batch, index: int) -> tuple[pa.Array, np.ndarray]:
+    """The different values of a column, as unpadded text, and which of them each row has. No gap is allowed."""
+    column = batch.column(index)
+    column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
+    coded = column.dictionary_encode(null_encoding="encode")
+    names, codes = as_text(coded.dictionary), coded.indices.to_numpy()
+    blank = pc.is_in(names, pa.array(["", "?", *batch.options.missing]))
+    blank = np.asarray(pc.or_(blank, coded.dictionary.is_null(nan_is_null=True)))
+    if blank.any():
+        cell = batch.cell(int(np.argmax(blank[codes])), index)
+        raise TableError(f"{cell} is a gap, but every row needs a value here. Fill it in or remove the row.")
+    return names, codes
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The type of a column of labels, and the values met in it, sorted."""
+
+    type: str
+    values: tuple[Any, ...]
+
+    def array(self, values: Any) -> np.ndarray:
+        return np.array(values, object if self.type == "text" else TYPES[self.type])
+
+    def encode(self, batch: Batch, index: int) -> np.ndarray:
+        """Each row's label. Another spelling of a known label gives that label, and a new one stays new."""
+        names, codes = read_names(batch, index)
+        values = [self._value(name) for name in names.to_pylist()]
+        if None in values:
+            cell = batch.cell(int(np.argmax(codes == values.index(None))), index)
+            raise TableError(f"{cell} is not of the same type as the model's labels ({self.type})")
+        return self.array(values)[codes]
+
+    @cached_property
+    def _spellings(self) -> dict[str, Any]:
+        loose = Counter(_loose(str(value)) for value in self.values)
+        alone = {_loose(str(value)): value for value in self.values if loose[_loose(str(value))] == 1}
+        return alone | {str(value): value for value in self.values}
+
+    def _value(self, name: str) -> Any:
+        for spelling in (name, _loose(name)):
+            if spelling in self._spellings:
+                return self._spellings[spelling]
+        if self.type == "text":
+            return name
+        if self.type == "boolean":
+            return {"true": True, "false": False}.get(_loose(name))
+        if self.type == "integer":
+            return int(_loose(name)) if re.fullmatch(r"-?[0-9]{1,18}", _loose(name)) else None
+        return float(name) if NUMBER.fullmatch(name) else None
+
+
+def _loose(name: str) -> str:
+    """What is left without case and a final full stop. A single letter keeps its case: "a" is not "A"."""
+    return name if len(name) == 1 else level_of(name).removesuffix(".")
+
+
+@dataclass
+class LabelSummary:
+    """The labels met so far. `merge` takes the rows that follow."""
+
+    types: set[str] = field(default_factory=set)
+    names: Counter[str] | None = field(default_factory=Counter)
+    gap: str | None = None  # the first cell like "NA", which is a class among words and a gap among numbers
+
+    def add(self, batch: Batch, index: int) -> None:
+        names, codes = read_names(batch, index)
+        kind = batch.column(index).type
+        tests = {
+            "integer": pa.types.is_integer,
+            "float": pa.types.is_floating,
+            "boolean": pa.types.is_boolean,
+        }
+        self.types.add(next((name for name, test in tests.items() if test(kind)), "text"))
+        if self.names is not None:
+            self.names = add_counts(self.names, names, MOST_CLASSES)
+        gaps = np.asarray(pc.is_in(pc.utf8_lower(names), pa.array(GAPS)))
+        if self.gap is None and gaps.any():
+            self.gap = batch.cell(int(np.argmax(gaps[codes])), index)
+
+    def merge(self, later: "LabelSummary") -> None:
+        self.types |= later.types
+        self.names = merge_counts(self.names, later.names, MOST_CLASSES)
+        self.gap = self.gap or later.gap
+
+    def choose(self, where: str, literal: bool) -> Labels:
+        """Decide the type. Unless `literal`, refuse what looks like a measurement or a slip of spelling."""
+        regression = "To predict a number, use --task regression"
+        if self.names is None:
+            raise TableError(f"{where}: there are over {MOST_CLASSES:,} different values. {regression}.")
+        names = sorted(self.names)
+        if not literal:
+            numbers = [name for name in names if NUMBER.fullmatch(name.replace(",", "."))]
+            otherwise = "If each is a class of its own, give the column to --categorical."
+            if self.gap and numbers and all(name.lower() in GAPS for name in set(names) - set(numbers)):
+                raise TableError(f"{self.gap} is a gap, but every row needs a value here. {otherwise}")
+            if len(numbers) > 20 and any(re.search(r"[.,]\d*[1-9]", name) for name in numbers):
+                raise TableError(f"{where}: these look like measurements. {regression}. {otherwise}")
+            seen: dict[str, str] = {}
+            for name in names:
+                if (twin := seen.setdefault(_loose(name), name)) != name:
+                    raise TableError(f"{where}: {twin!r} and {name!r} differ only in spelling. {otherwise}")
+        if self.types == {"boolean"}:
+            return Labels("boolean", tuple(name == "true" for name in names))
+        if "float" in self.types and self.types <= {"float", "integer"}:
+            values = sorted(set(map(float, names)))
+            if not np.isfinite(values).all():
+                raise TableError(f"{where}: a label is infinite")
+            return Labels("float", tuple(values))
+        integers = self.types == {"integer"} or all(map(_PLAIN_INTEGER.fullmatch, names))
+        if integers and all(abs(int(name)) < 2**63 for name in names):
+            return Labels("integer", tuple(sorted(map(int, names))))
+        return Labels("text", tuple(names))
