@@ -1,7 +1,7 @@
 """CSV and its kin, streamed through DuckDB's reader.
 
-DuckDB gets the text a block at a time, in a scratch file, with one kind of line end. Given the file itself it
-would take `[` or `*` in a name for a pattern, and lose a character after each bare CR in a file of mixed ends.
+DuckDB gets the text a block at a time, in a scratch file, with one kind of line end. Given the file itself
+it would take `[` or `*` in a name for a pattern, and misread a file with mixed line ends.
 """
 
 import io
@@ -120,7 +120,7 @@ def _parse(path: Path, layout: Layout) -> Iterator[pa.Table]:
                 block = re.sub(r'(?m)("[^"]*")|^ +| +$|( ) +', r"\1\2", block)
             scratch.write_bytes(f"{block}\n{_END}\n".encode())
             try:
-                table = pa.table(database.execute(_QUERY, arguments).arrow())
+                table = database.sql(_QUERY, params=arguments).to_arrow_table()
             except duckdb.Error as error:
                 found = re.search(r"Line: (\d+)", str(error))
                 fault = "a quote is misplaced" if "quote" in str(error) else "the row has too many fields"

@@ -21,7 +21,7 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def read_names(batch: Batch, index: int) -> tuple[pa.Array, np.ndarray]:
-    """The different values of a column, as unpadded text, and which of them each row has. No gap is allowed."""
+    """A column's different values, as unpadded text, and which of them each row has. A gap is an error."""
     column = batch.column(index)
     column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
     coded = column.dictionary_encode(null_encoding="encode")
