@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from bignn.tables.cells import fold
@@ -60,7 +61,7 @@ class Batch:
         except pa.ArrowException:
             raise TableError(
                 f"{self.origin}, column {self.table.field(index).name!r}: its type, {printable(column.type)},"
-                " is neither numbers nor text. Give each value a column of its own, or use --drop."
+                " cannot be used here. Give each value a column of its own, or use --drop."
             ) from None
 
     def cell(self, row: int, index: int) -> str:
@@ -98,6 +99,20 @@ def as_batch(data: Any) -> Batch:
     else:
         table = data.to_arrow()
     return Batch(table)
+
+
+def plain_numbers(data: Any, names: list[str]) -> np.ndarray | None:
+    """The matrix of a pandas or Polars frame with rows and with just these columns, all of plain numbers."""
+    if not hasattr(data, "dtypes") or not is_frame(data) or not len(data):
+        return None
+    if list(map(str, np.asarray(data.columns, object))) != names:
+        return None
+    if not all(re.fullmatch(r"u?int\d+|float\d+", str(dtype).lower()) for dtype in set(data.dtypes)):
+        return None
+    matrix = data.to_numpy()
+    if matrix.dtype.kind in "iu":
+        return matrix.astype(np.float64)
+    return matrix if matrix.dtype.kind == "f" else None
 
 
 def _from_pandas(column: Any) -> pa.Array:

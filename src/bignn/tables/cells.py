@@ -23,6 +23,7 @@ _DRESSED_NUMBER = re.compile(
     r"[-+(<>~$€£¥ ]*\d[\d.,' ]*(e[+-]?\d+)?"
     r"([-)%$€£¥]| [^\W\d]\S{0,7}|°\w?|(?!(st|nd|rd|th)$)[^\W\d]{2,4})?|[-+]?\d*[.,]\d+[^\W\d]?"
 )
+_ACCOUNTANTS_NEGATIVE = re.compile(r"\((\d[\d.,' ]*)\)|(\d[\d.,' ]*)-")
 _DATE = re.compile(r"(\d{1,4})([-/. ])(\d\d?|[a-z]{3,9})\2(\d{1,4})(?:,?[t ](\d.*))?")
 _MONTH_FIRST = re.compile(r"^([a-z]{3,9})\.? (\d\d?),? (?=\d{4})")
 _CLOCK = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?([ap]m)? ?(z|utc|[+-]\d\d:?(?:\d\d)?)?")
@@ -59,7 +60,7 @@ class Cells(NamedTuple):
 
 def fold(text: str) -> str:
     """The spelling under which texts that differ only in case, padding or Unicode form are equal."""
-    return unicodedata.normalize("NFKC", text).casefold().strip()
+    return unicodedata.normalize("NFKC", text).casefold().replace("\0", "").strip()
 
 
 def level_of(text: str) -> str:
@@ -85,9 +86,17 @@ def without_gaps(column: pa.Array, options: ReadOptions) -> pa.Array:
 
 def read_cells(column: pa.Array, options: ReadOptions) -> Cells:
     """Read a column. Dates become seconds since 1970, in UTC where they name a zone."""
+    cells = _read_column(column, options)
+    if codes := [float(word) for word in options.missing if NUMBER.fullmatch(word)]:
+        coded = np.isin(cells.values, np.array(codes, cells.values.dtype))  # -999 is -999.0 too
+        return Cells(np.where(coded, np.nan, cells.values), np.where(coded, Kind.GAP, cells.each_kind()))
+    return cells
+
+
+def _read_column(column: pa.Array, options: ReadOptions) -> Cells:
     kind = column.type
     if pa.types.is_date(kind):
-        return read_cells(column.cast(pa.timestamp("ms")), options)
+        return _read_column(column.cast(pa.timestamp("ms")), options)
     if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
         ticks = column.cast(pa.int64()).fill_null(0).to_numpy()
         seconds, rest = np.divmod(ticks, _TICKS[kind.unit])
@@ -98,8 +107,7 @@ def read_cells(column: pa.Array, options: ReadOptions) -> Cells:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         narrow = kind.bit_width <= (32 if pa.types.is_floating(kind) else 16)
         values = np.asarray(column).astype(np.float32 if narrow else np.float64, copy=False)
-        codes = [float(word) for word in options.missing if NUMBER.fullmatch(word)]
-        return Cells(np.where(np.isin(values, codes), np.nan, values) if codes else values, Kind.NUMBER)
+        return Cells(values, Kind.NUMBER)
     if not is_text(kind):  # decimals and times, which Arrow spells in one way
         options = ReadOptions(missing=options.missing)
     return _read_text(without_gaps(column, options), options)
@@ -113,6 +121,9 @@ def _read_text(text: pa.Array, options: ReadOptions) -> Cells:
         with suppress(pa.ArrowInvalid):
             plain[:64].cast(pa.float64())  # failing on a whole column of words is slow
             return Cells(np.asarray(plain.cast(pa.float64())), Kind.NUMBER)
+    with suppress(pa.ArrowInvalid):
+        text[:64].cast(pa.timestamp("us"))
+        return _read_column(text.cast(pa.timestamp("us")), options)
     coded = text.fill_null("").dictionary_encode()
     kinds, values = zip(*(read_cell(cell, options) for cell in coded.dictionary.to_pylist()), strict=True)
     index = coded.indices.to_numpy()
@@ -127,8 +138,10 @@ def read_cell(cell: str, options: ReadOptions) -> tuple[Kind, float]:
     if text in TRUTHS:
         return Kind.TRUTH, TRUTHS[text]
     plain = text
-    if options.thousands and _grouped(options.thousands).match(text):
-        plain = text.replace(options.thousands, "")
+    if owed := _ACCOUNTANTS_NEGATIVE.fullmatch(text):
+        plain = f"-{owed[1] or owed[2]}"
+    if options.thousands and _grouped(options.thousands).match(plain):
+        plain = plain.replace(options.thousands, "")
     if options.decimal == "," or options.thousands == ".":
         plain = plain.replace(".", "_").replace(",", ".")
     if NUMBER.fullmatch(plain):

@@ -11,10 +11,11 @@ from bignn.tables.cells import DATES, LARGEST, Kind, level_of, read_cells, witho
 from bignn.tables.layout import ROW_NAMES
 from bignn.tables.options import TableError
 from bignn.tables.summaries import MOST_TEXTS, Summary
+from bignn.tables.vectors import read_vectors
 
 MOST_LEVELS = 50
 RAREST_LEVEL = 1 / 1000
-KINDS = ("number", "boolean", "date", "category", "unused")
+KINDS = ("number", "boolean", "date", "category", "vector", "unused")
 _ACCEPTED = {
     "number": [Kind.GAP, Kind.NUMBER, Kind.TRUTH],
     "boolean": [Kind.GAP, Kind.NUMBER, Kind.TRUTH],
@@ -30,7 +31,7 @@ _OTHERWISE = " Otherwise give the column to --categorical or --drop."
 _AMBIGUOUS = "could have the day or the month first. Use --date-order dmy or --date-order mdy."
 _TOO_LARGE = "is infinite or too large. Mend it, or name it as a gap with --missing."
 _ROW_NUMBER = re.compile(r"id|idx|index|row|row ?(id|no|nr|num|number)|#|unnamed: \d+| ?index level \d+ ?")
-_IDENTIFIER = re.compile(r".*([ _.][iI][dD]|[a-z]I[dD])")
+_IDENTIFIER = re.compile(r".*([ _.][iI][dD]|[a-z]I[dD])|(.*[ _.])?[nN][or]\.?")
 
 
 @dataclass(frozen=True)
@@ -44,43 +45,50 @@ class Column:
     levels: tuple[str, ...] = ()
     other: bool = False  # whether a feature marks the categories that are not among the levels
     date_order: str = ""
+    width: int = 0  # of a vector
     reason: str = ""  # why it is unused
 
     @property
     def feature_names(self) -> list[str]:
         if self.kind == "unused":
             return []
+        if self.kind == "vector":
+            return [f"{self.name}[{at}]" for at in range(self.width)]
         own = [f"{self.name}={level}" for level in self.levels] if self.kind == "category" else [self.name]
         return own + [f"{self.name} (other)"] * self.other + [f"{self.name} (missing)"] * self.gaps
 
     def describe(self) -> str:
         if self.kind == "unused":
             return self.reason
+        if self.kind == "vector":
+            return f"a list of {self.width:,} numbers"
         if self.kind == "category":
             text = f"{len(self.levels)} categories" + ", and one for the rarer" * self.other
             return text + "; gaps are a category too" * self.gaps
-        text = {"number": "number", "boolean": "true or false, as 1 or 0", "date": "date, as seconds"}
-        return text[self.kind] + f"; gaps are marked, and filled with the mean, {self.fill:.6g}" * self.gaps
+        text = {"boolean": "true or false, as 1 or 0", "date": "date, as seconds"}.get(self.kind, self.kind)
+        return text + f"; gaps are marked, and filled with the mean, {self.fill:.6g}" * self.gaps
 
-    def encode(self, batch: Batch, index: int) -> list[np.ndarray]:
-        """The values of each of its features."""
+    def encode(self, batch: Batch, index: int) -> np.ndarray:
+        """Its features, as an array of shape (n_features, n_rows)."""
+        if self.kind == "vector":
+            return read_vectors(batch, index, self.width).T
         if self.kind == "category":
             return self._one_hot(batch, index)
         values = read_numbers(batch, index, self.kind, self.date_order)
         gaps = np.isnan(values)
         if gaps.any():
             values = np.where(gaps, np.float64(self.fill), values)
-        return [values, gaps] if self.gaps else [values]
+        return np.stack([values, gaps]) if self.gaps else values[None]
 
-    def _one_hot(self, batch: Batch, index: int) -> list[np.ndarray]:
+    def _one_hot(self, batch: Batch, index: int) -> np.ndarray:
         coded = without_gaps(batch.column(index), batch.options).fill_null("").dictionary_encode()
         other, gap = len(self.levels), len(self.levels) + 1
         places = {level: place for place, level in enumerate(self.levels)} | {"": gap}
         codes = np.array(
             [places.get(level_of(text), other) for text in coded.dictionary.to_pylist()], np.int16
         )
-        codes = codes[coded.indices.to_numpy()]
-        return [codes == code for code in [*range(other), *[other] * self.other, *[gap] * self.gaps]]
+        marked = np.array([*range(other), *[other] * self.other, *[gap] * self.gaps], np.int16)
+        return marked[:, None] == codes[coded.indices.to_numpy()]
 
 
 def read_numbers(batch: Batch, index: int, kind: str = "number", date_order: str = "") -> np.ndarray:
@@ -104,6 +112,11 @@ def read_numbers(batch: Batch, index: int, kind: str = "number", date_order: str
 
 def choose_column(name: str, summary: Summary) -> Column:
     """Decide what a column is by most of its cells, and refuse the cells that then do not fit."""
+    if summary.widths:
+        (width, first), *others = summary.widths.items()
+        if misfits := [*(cell for _, cell in others), *summary.examples.values()]:
+            raise TableError(f"{misfits[0]} is not a list of {width} numbers, as {first} is")
+        return Column(name, "vector", width=width)
     gaps = summary.count(Kind.GAP)
     filled = summary.kinds.total() - gaps
     if not filled:
@@ -124,17 +137,15 @@ def choose_column(name: str, summary: Summary) -> Column:
     if summary.too_large:
         raise TableError(f"{summary.too_large} {_TOO_LARGE}")
     order = _choose_date_order(summary)
-    mean = float(summary.total / filled)
-    fill = float(np.float32(mean)) if summary.fits_float32 else mean
+    mean = float((summary.total + summary.month_first_extra * (order == "mdy")) / filled)
+    fill = float(np.float32(mean)) if summary.fits_float32 and kind != "date" else mean
     return Column(name, kind, fill, gaps > 0, date_order=order)
 
 
 def _has_many_numbers(summary: Summary) -> bool:
     """Whether this is a column of numbers in which one or two words, such as "-", fill most rows."""
-    if summary.texts is None:
-        return False
-    numbers = sum(bool(re.fullmatch(r"[+-]?\d*[.,]?\d+", text)) for text in summary.texts)
-    return numbers >= 10 and len(summary.texts) - numbers <= 2
+    many = summary.numerals is None or len(summary.numerals) >= 10
+    return many and summary.texts is not None and len(summary.texts) <= 2
 
 
 def _choose_date_order(summary: Summary) -> str:
@@ -150,12 +161,13 @@ def _choose_levels(name: str, summary: Summary) -> Column:
     if summary.texts is None:
         return Column(name, "unused", reason=f"left out: text with over {MOST_TEXTS:,} different values")
     counts: Counter[str] = Counter()
-    for text, count in summary.texts.items():
+    for text, count in (summary.texts + (summary.numerals or Counter())).items():
         counts[level_of(text)] += count
     filled = summary.kinds.total() - summary.count(Kind.GAP)
     common = [level for level in counts if level and counts[level] >= RAREST_LEVEL * filled]
     levels = sorted(sorted(common, key=lambda level: (-counts[level], level))[:MOST_LEVELS])
-    if not levels or (len(counts) > max(MOST_LEVELS, filled / 2) and not summary.categorical):
+    names = len(counts) > min(max(MOST_LEVELS, filled / 2), max(9, 0.9 * filled))
+    if not levels or (names and not summary.categorical):
         return Column(name, "unused", reason="left out: text whose values seldom repeat")
     other = sum(counts[level] for level in levels) < filled
     return Column(name, "category", gaps=summary.count(Kind.GAP) > 0, levels=tuple(levels), other=other)

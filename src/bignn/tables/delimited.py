@@ -21,11 +21,12 @@ import pyarrow.compute as pc
 
 from bignn.tables.batches import Batch
 from bignn.tables.layout import Layout, find_layout
-from bignn.tables.options import ReadOptions, TableError, printable
+from bignn.tables.options import CODECS, ReadOptions, TableError, printable
 
 BLOCK = 2**22  # characters
 LONGEST_ROW = 2**22
 _END = "\x1eend"  # a last row, which goes missing if a quote is left open
+_MALFORMED = "the row has too many fields, or a quote is misplaced."
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _QUERY = """FROM read_csv($path, columns = $columns, delim = $delimiter, quote = '"', escape = '"',
     new_line = '\\n', nullstr = $never, header = false, auto_detect = false, null_padding = true,
@@ -37,7 +38,7 @@ def read_layout(path: Path, options: ReadOptions) -> Layout:
     with _open_text(path, options) as text:
         lines = list(islice(_lines(text, path), max(options.header_line or 0, options.data_line or 0) + 30))
         lines += text.readlines(2**16)[:170]
-    if any("\0" in line for line in lines[:2]):
+    if lines and "\0" in lines[0]:
         raise TableError(f"{printable(path)}: this is no table in {options.encoding}. Try --encoding utf-16.")
     if lines:
         lines[0] = lines[0].removeprefix("\ufeff")
@@ -49,24 +50,26 @@ def read_delimited(path: Path, layout: Layout) -> Iterator[Batch]:
     origin, footer, start = printable(path), layout.options.footer_rows, 0
     held = None  # the last rows wait until it is known whether they end the file
     for table in _parse(path, layout):
-        table = table if held is None else pa.concat_tables([held, table])
-        cut = max(len(table) - (footer or 1), 0)
-        yield _checked(table[:cut], layout, origin, start)
-        held, start = table[cut:], start + cut
-    if held and not footer:
-        opening = next(cell.strip() for cell in held.to_pylist()[0].values() if cell and cell.strip())
-        if footer is None and _TOTAL.fullmatch(opening):
-            raise TableError(
-                f"{origin}, row {start + 1}: the last row, {opening!r}, looks like a row of totals."
-                " Leave it out with --footer-rows 1, or keep it with --footer-rows 0."
-            )
-        yield _checked(held, layout, origin, start)
+        if held is not None and len(table) >= (footer or 1):
+            yield _checked(held, layout, origin, start)
+            held, start = None, start + len(held)
+        held = table if held is None else pa.concat_tables([held, table])
+    if not held:
+        return
+    opening = next(cell.strip() for cell in held[-1:].to_pylist()[0].values() if cell and cell.strip())
+    if footer is None and _TOTAL.fullmatch(opening):
+        raise TableError(
+            f"{origin}, row {start + len(held)}: the last row, {opening!r}, looks like a row of totals."
+            " Leave it out with --footer-rows 1, or keep it with --footer-rows 0."
+        )
+    yield _checked(held[: max(len(held) - (footer or 0), 0)], layout, origin, start)
 
 
 @contextmanager
 def _open_text(path: Path, options: ReadOptions) -> Iterator[TextIO]:
     try:
-        stream = lzma.open(path) if path.suffix == ".xz" else pa.input_stream(path)  # noqa: SIM115
+        ending = path.suffix.lower()
+        stream = lzma.open(path) if ending == ".xz" else pa.input_stream(path, CODECS.get(ending))  # noqa: SIM115
         with io.TextIOWrapper(stream, options.encoding) as text:
             yield text
     except UnicodeError:
@@ -104,7 +107,7 @@ def _parse(path: Path, layout: Layout) -> Iterator[pa.Table]:
     """The rows that hold something, with null for each absent field, and one spare column."""
     import duckdb  # slow to load, and Parquet and frames do without
 
-    delimiter = layout.options.delimiter
+    delimiter = layout.options.delimiter or ","
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=config | {"threads": 1}) as database:
         scratch = Path(folder, "block.csv")
@@ -116,20 +119,26 @@ def _parse(path: Path, layout: Layout) -> Iterator[pa.Table]:
             "longest": 4 * LONGEST_ROW,
         }
         for before, block in _blocks(path, layout.options):
-            if delimiter == " ":
-                block = re.sub(r'(?m)("[^"]*")|^ +| +$|( ) +', r"\1\2", block)
-            scratch.write_bytes(f"{block}\n{_END}\n".encode())
+            scratch.write_bytes(f"{_unpadded(block, delimiter)}\n{_END}\n".encode())
             try:
                 table = database.sql(_QUERY, params=arguments).to_arrow_table()
             except duckdb.Error as error:
                 found = re.search(r"Line: (\d+)", str(error))
-                fault = "a quote is misplaced" if "quote" in str(error) else "the row has too many fields"
                 where = f"near line {before + (int(found[1]) if found else 1)}"
-                raise TableError(f"{printable(path)}, {where}: {fault}. {_advice(layout)}") from error
+                raise TableError(f"{printable(path)}, {where}: {_MALFORMED} {_advice(layout)}") from error
             if not table or table[0][-1].as_py() != _END:
                 line = before + block.count("\n", 0, block.rfind('"')) + 1
                 raise TableError(f"{printable(path)}, line {line}: a quote is opened and never closed")
             yield _without_empty_rows(table[:-1])
+
+
+def _unpadded(block: str, delimiter: str) -> str:
+    """Without the spaces that DuckDB would take for empty fields, or that would hide an opening quote."""
+    if delimiter == " ":
+        return re.sub(r'(?m)("[^"]*")|^ +| +$|( ) +', r"\1\2", block)
+    if '"' in block and '  "' in block:
+        return re.sub(rf'(?m)(^|{re.escape(delimiter)}) *((?:"[^"]*")+)', r"\1\2", block)
+    return block
 
 
 def _is_filled(column: pa.ChunkedArray) -> pa.ChunkedArray:

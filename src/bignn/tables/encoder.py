@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from bignn.tables.batches import Batch, Header, as_batch, rows_at_once
+from bignn.tables.batches import Batch, Header, as_batch, plain_numbers, rows_at_once
+from bignn.tables.cells import LARGEST, as_text
 from bignn.tables.columns import KINDS, Column, read_numbers
 from bignn.tables.labels import TYPES, Labels, read_names
-from bignn.tables.options import TableError, printable
+from bignn.tables.options import SPELLING, ReadOptions, TableError, printable
 from bignn.tables.summaries import fits_float32
 
 VERSION = 1
@@ -46,6 +47,8 @@ class Encoder:
         False if the training table had no header.
     n_rows : int
         How many rows it was learned from.
+    spelling : ReadOptions
+        How the training table spelled numbers, dates and gaps. It holds where a later one leaves that open.
     """
 
     columns: tuple[Column, ...]
@@ -55,6 +58,7 @@ class Encoder:
     n_rows: int
     labels: Labels | None = None
     shard_labels: Labels | None = None
+    spelling: ReadOptions = field(default_factory=ReadOptions)
 
     @cached_property
     def used(self) -> list[Column]:
@@ -103,7 +107,11 @@ class Encoder:
         Encoded
             `X` is C-ordered and of `dtype`, or float64 if these rows hold a number that float32 would round.
         """
+        roles = [role for role in roles if role in self.roles]
+        if not roles and (X := self._unchanged(data)) is not None:
+            return Encoded(X)
         batch = as_batch(data)
+        batch = replace(batch, options=batch.options.completed_by(self.spelling))
         header = find_columns(batch, [each.name for each in self.columns], self.named, self._layouts())
         places = [header.index(column.name) for column in self.used]
         if len(set(places)) < len(places):
@@ -112,12 +120,13 @@ class Encoder:
         X = np.empty((len(batch), self.n_features), self.dtype)
         for rows in batch.slices(rows_at_once(self.n_features)):
             pairs = zip(self.used, places, strict=True)
-            features = [feature for column, place in pairs for feature in column.encode(rows, place)]
+            features = [column.encode(rows, place) for column, place in pairs]
             if X.dtype == np.float32 and not all(map(fits_float32, features)):
                 X[rows.start - batch.start :] = 0
                 X = X.astype(np.float64)
-            X[rows.start - batch.start :][: len(rows)] = np.array(features, X.dtype).T
-        wanted = {role: header.index(self.roles[role]) for role in roles if role in self.roles}
+            block = features[0] if len(features) == 1 else np.concatenate(features, dtype=X.dtype)
+            X[rows.start - batch.start :][: len(rows)] = block.T
+        wanted = {role: header.index(self.roles[role]) for role in roles}
         return Encoded(
             X, *(self._read(role, batch, wanted[role]) if role in wanted else None for role in ROLES)
         )
@@ -129,6 +138,21 @@ class Encoder:
             for rows in batch.slices(rows_at_once(self.n_features)):
                 yield self.encode(rows, roles)
 
+    @cached_property
+    def _plain_names(self) -> list[str] | None:
+        """The used columns, if each is a feature as it stands."""
+        plain = all(column.kind == "number" and not column.gaps for column in self.used)
+        return self.feature_names if plain and not self.spelling.missing else None
+
+    def _unchanged(self, data: Any) -> np.ndarray | None:
+        """A short cut for a frame that is the matrix already, with no Python call for each column."""
+        X = plain_numbers(data, self._plain_names) if self._plain_names else None
+        if X is None or not max(-float(X.min()), float(X.max())) <= LARGEST:
+            return None
+        return np.array(
+            X, np.float32 if self.dtype == "float32" and fits_float32(X) else np.float64, order="C"
+        )
+
     def _layouts(self) -> list[list[str]]:
         """What a table without names may hold, beside all the columns."""
         unlabelled = [column.name for column in self.columns if column.name != self.roles.get("label")]
@@ -139,7 +163,8 @@ class Encoder:
         if labels:
             return labels.encode(batch, index)
         if role == "id":
-            return batch.column(index)
+            from_text_file = batch.options.data_line is not None
+            return as_text(batch.column(index)) if from_text_file else batch.column(index)
         if role == "group":
             names, codes = read_names(batch, index)
             return np.asarray(names)[codes]
@@ -147,13 +172,14 @@ class Encoder:
 
     def to_dict(self) -> dict[str, Any]:
         """The encoder as plain data, for `json.dump`."""
-        return {"version": VERSION, **_listed(asdict(self))}
+        spelling = {name: getattr(self.spelling, name) for name in SPELLING}
+        return _listed({"version": VERSION, **asdict(self), "spelling": spelling})
 
     @classmethod
     def from_dict(cls, stored: Any) -> "Encoder":
         """Rebuild an encoder from `to_dict`'s result, raising `TableError` if that is damaged."""
         _require(isinstance(stored, dict) and stored.get("version") == VERSION, "it is of an unknown version")
-        _require(stored.keys() == {"version", *(field.name for field in fields(cls))}, "its fields are wrong")
+        _require(stored.keys() == {"version", *(each.name for each in fields(cls))}, "its fields are wrong")
         _require(isinstance(stored["columns"], list), "its columns are not a list")
         columns = tuple(map(_load_column, stored["columns"]))
         names, roles = [column.name for column in columns], stored["roles"]
@@ -170,8 +196,9 @@ class Encoder:
         _require(
             ("shard" in roles) == bool(shards) and ("label" in roles or not labels), "labels lack a role"
         )
+        spelling = _load_spelling(stored["spelling"])
         encoder = cls(
-            columns, dict(roles), stored["dtype"], stored["named"], stored["n_rows"], labels, shards
+            columns, dict(roles), stored["dtype"], stored["named"], stored["n_rows"], labels, shards, spelling
         )
         _require(encoder.n_features > 0, "it gives no features")
         return encoder
@@ -228,10 +255,22 @@ def _load_column(stored: Any) -> Column:
         and math.isfinite(column.fill)
         and column.date_order in ("", "dmy", "mdy")
         and column.reason.isprintable()
+        and (0 < column.width < 2**24 if column.kind == "vector" else column.width == 0)
+        and not (column.kind == "vector" and column.gaps)
         and (column.kind == "category") == bool(column.levels) >= column.other,
         f"column {column.name!r} makes no sense",
     )
     return column
+
+
+def _load_spelling(stored: Any) -> ReadOptions:
+    _require(isinstance(stored, dict) and stored.keys() == set(SPELLING), "its spelling's fields are wrong")
+    marks, missing = [stored[name] or "" for name in SPELLING[:-1]], stored["missing"]
+    _require(
+        isinstance(missing, list) and all(type(text) is str for text in marks + missing),
+        "its spelling is mistyped",
+    )
+    return ReadOptions(**stored)
 
 
 def _load_labels(stored: Any) -> Labels | None:

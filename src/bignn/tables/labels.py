@@ -1,7 +1,9 @@
 """Columns that name each row's class, shard or group."""
 
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,10 +15,10 @@ import pyarrow.compute as pc
 from bignn.tables.batches import Batch
 from bignn.tables.cells import GAPS, NUMBER, as_text, level_of
 from bignn.tables.options import TableError
-from bignn.tables.summaries import add_counts, merge_counts
 
 MOST_CLASSES = 100_000
 TYPES: dict[str, type] = {"integer": int, "float": float, "boolean": bool, "text": str}
+_REGRESSION = "To predict a number, use --task regression."
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -57,10 +59,10 @@ class Labels:
     def _spellings(self) -> dict[str, Any]:
         loose = Counter(_loose(str(value)) for value in self.values)
         alone = {_loose(str(value)): value for value in self.values if loose[_loose(str(value))] == 1}
-        return alone | {str(value): value for value in self.values}
+        return alone | {_composed(str(value)): value for value in self.values}
 
     def _value(self, name: str) -> Any:
-        for spelling in (name, _loose(name)):
+        for spelling in (_composed(name), _loose(name)):
             if spelling in self._spellings:
                 return self._spellings[spelling]
         if self.type == "text":
@@ -72,6 +74,11 @@ class Labels:
         return float(name) if NUMBER.fullmatch(name) else None
 
 
+def _composed(name: str) -> str:
+    """One spelling of an accented letter, which looks the same whether it is one character or two."""
+    return unicodedata.normalize("NFC", name)
+
+
 def _loose(name: str) -> str:
     """What is left without case and a final full stop. A single letter keeps its case: "a" is not "A"."""
     return name if len(name) == 1 else level_of(name).removesuffix(".")
@@ -81,8 +88,9 @@ def _loose(name: str) -> str:
 class LabelSummary:
     """The labels met so far. `merge` takes the rows that follow."""
 
+    where: str
     types: set[str] = field(default_factory=set)
-    names: Counter[str] | None = field(default_factory=Counter)
+    names: set[str] = field(default_factory=set)
     gap: str | None = None  # the first cell like "NA", which is a class among words and a gap among numbers
 
     def add(self, batch: Batch, index: int) -> None:
@@ -94,34 +102,37 @@ class LabelSummary:
             "boolean": pa.types.is_boolean,
         }
         self.types.add(next((name for name, test in tests.items() if test(kind)), "text"))
-        if self.names is not None:
-            self.names = add_counts(self.names, names, MOST_CLASSES)
+        self._add_names(names.to_pylist())
         gaps = np.asarray(pc.is_in(pc.utf8_lower(names), pa.array(GAPS)))
         if self.gap is None and gaps.any():
             self.gap = batch.cell(int(np.argmax(gaps[codes])), index)
 
     def merge(self, later: "LabelSummary") -> None:
         self.types |= later.types
-        self.names = merge_counts(self.names, later.names, MOST_CLASSES)
+        self._add_names(later.names)
         self.gap = self.gap or later.gap
 
-    def choose(self, where: str, literal: bool) -> Labels:
+    def _add_names(self, names: Iterable[str]) -> None:
+        self.names.update(names)
+        if len(self.names) > MOST_CLASSES:
+            raise TableError(f"{self.where}: there are over {MOST_CLASSES:,} different values. {_REGRESSION}")
+
+    def choose(self, literal: bool) -> Labels:
         """Decide the type. Unless `literal`, refuse what looks like a measurement or a slip of spelling."""
-        regression = "To predict a number, use --task regression"
-        if self.names is None:
-            raise TableError(f"{where}: there are over {MOST_CLASSES:,} different values. {regression}.")
-        names = sorted(self.names)
+        where = self.where
+        names = sorted({_composed(name): name for name in sorted(self.names)}.values())
         if not literal:
             numbers = [name for name in names if NUMBER.fullmatch(name.replace(",", "."))]
             otherwise = "If each is a class of its own, give the column to --categorical."
             if self.gap and numbers and all(name.lower() in GAPS for name in set(names) - set(numbers)):
                 raise TableError(f"{self.gap} is a gap, but every row needs a value here. {otherwise}")
             if len(numbers) > 20 and any(re.search(r"[.,]\d*[1-9]", name) for name in numbers):
-                raise TableError(f"{where}: these look like measurements. {regression}. {otherwise}")
+                raise TableError(f"{where}: these look like measurements. {_REGRESSION} {otherwise}")
             seen: dict[str, str] = {}
             for name in names:
                 if (twin := seen.setdefault(_loose(name), name)) != name:
-                    raise TableError(f"{where}: {twin!r} and {name!r} differ only in spelling. {otherwise}")
+                    clash = f"{twin!r} and {name!r} differ only in spelling. Make them agree."
+                    raise TableError(f"{where}: {clash} {otherwise}")
         if self.types == {"boolean"}:
             return Labels("boolean", tuple(name == "true" for name in names))
         if "float" in self.types and self.types <= {"float", "integer"}:

@@ -54,7 +54,8 @@ def learn_encoder(data: Any, roles: Roles | None = None, map: Callable[..., Iter
         counts.append(found.n_rows)
     data.parts = [replace(part, n_rows=count) for part, count in zip(data.parts, counts, strict=True)]
     data.numbered_parts()
-    return survey.finish(drop_row_numbers=True)
+    alike = set.intersection(*(set(part.folder_columns.items()) for part in data.parts))
+    return survey.finish(drop_row_numbers=True, constant=[name for name, _ in alike])
 
 
 def _survey_part(head: Batch, roles: Roles, part: Part) -> "_Survey":
@@ -69,6 +70,7 @@ class _Survey:
 
     def __init__(self, head: Batch, roles: Roles) -> None:
         self.names, self.named, self.origin = head.table.column_names, head.named, head.origin
+        self.spelling = head.options.spelling()
         if not self.names:
             raise TableError(f"{self.origin}: there are no columns")
         header = Header(self.names, self.origin)
@@ -91,9 +93,14 @@ class _Survey:
             if field.name not in others and field.name != label
         }
         listed = ("label", "shard") if roles.task == "classification" else ("shard",)
-        self.labels = {role: LabelSummary() for role in listed if role in self.roles}
+        self.labels = {
+            role: LabelSummary(f"{self.origin}, column {self.roles[role]!r}")
+            for role in listed
+            if role in self.roles
+        }
 
     def add(self, batch: Batch) -> None:
+        batch = replace(batch, options=batch.options.completed_by(self.spelling))
         header = find_columns(batch, self.names, self.named, [])
         places = {name: header.index(name) for name in [*self.features, *self.roles.values()]}
         known = {*places.values(), *map(header.find, self.drop)}
@@ -118,15 +125,15 @@ class _Survey:
         for role, labels in self.labels.items():
             labels.merge(later.labels[role])
 
-    def finish(self, drop_row_numbers: bool) -> Encoder:
+    def finish(self, drop_row_numbers: bool, constant: Iterable[str] = ()) -> Encoder:
         if not self.n_rows:
             raise TableError(f"{self.origin}: there are no rows")
-        labels = {}
-        for role, summary in self.labels.items():
-            name = self.roles[role]
-            literal = role == "shard" or name in self.categorical
-            labels[role] = summary.choose(f"{self.origin}, column {name!r}", literal)
-        reasons = dict.fromkeys(self.drop, "left out, as asked")
+        labels = {
+            role: summary.choose(literal=role == "shard" or self.roles[role] in self.categorical)
+            for role, summary in self.labels.items()
+        }
+        reasons = dict.fromkeys(constant, "left out: the same folder name for every file")
+        reasons |= dict.fromkeys(self.drop, "left out, as asked")
         reasons |= {name: f"the {role}" for role, name in self.roles.items()}
         if "label" in labels:
             reasons[self.roles["label"]] += f": {len(labels['label'].values):,} classes"
@@ -142,9 +149,17 @@ class _Survey:
         )
         if all(column.kind == "unused" for column in columns):
             causes = "; ".join(f"{column.name!r} is {column.reason}" for column in columns[:10])
-            raise TableError(f"{self.origin}: no column is left to learn from: {causes}")
-        numeric = [self.features[each.name] for each in columns if each.kind not in ("unused", "category")]
-        dtype = "float32" if all(summary.fits_float32 for summary in numeric) else "float64"
+            advice = ". If the lines have several fields, name their --delimiter." * (len(columns) == 1)
+            raise TableError(f"{self.origin}: no column is left to learn from: {causes}{advice}")
+        numeric = [self.features[each.name] for each in columns if each.kind in ("number", "vector")]
+        narrow = all(each.fits_float32 for each in numeric) and all(each.kind != "date" for each in columns)
         return Encoder(
-            columns, self.roles, dtype, self.named, self.n_rows, labels.get("label"), labels.get("shard")
+            columns,
+            self.roles,
+            "float32" if narrow else "float64",
+            self.named,
+            self.n_rows,
+            labels.get("label"),
+            labels.get("shard"),
+            self.spelling,
         )

@@ -1,7 +1,10 @@
 """What a user can say about a table, and the error that asks them to."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+SPELLING = ("decimal", "thousands", "date_order", "missing")
 
 
 class TableError(ValueError):
@@ -73,6 +76,22 @@ class ReadOptions:
             codecs.lookup(self.encoding)
         except LookupError:
             raise TableError(f"--encoding {self.encoding!r} is not a known text encoding") from None
+
+    def spelling(self) -> "ReadOptions":
+        """Only how cells are spelled, which is what a model remembers."""
+        kept = ReadOptions(**{name: getattr(self, name) for name in SPELLING})
+        return replace(kept, decimal=None) if kept.decimal == "." and not kept.thousands else kept
+
+    def completed_by(self, training: "ReadOptions") -> "ReadOptions":
+        """These options, with the training table's spelling of cells wherever they leave it open."""
+        marks = self if self.decimal or self.thousands else training
+        return replace(
+            self,
+            decimal=marks.decimal,
+            thousands=marks.thousands or (training.thousands if marks.decimal == training.decimal else None),
+            date_order=self.date_order or training.date_order,
+            missing=tuple(dict.fromkeys(training.missing + self.missing)),
+        )
 
 
 @dataclass(frozen=True)

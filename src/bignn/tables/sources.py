@@ -6,7 +6,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +20,7 @@ from bignn.tables.options import ReadOptions, TableError, printable
 
 PART_ROWS = 2**20
 _NOT_DATA = re.compile(r"[._].*|~\$.*|(readme|licen[cs]e)(\..*)?|.*\.(md|json|names)", re.IGNORECASE)
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _FOREIGN = {
     b"PK\x03\x04": "a workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "a workbook",
@@ -47,23 +50,38 @@ class Part:
     first_id: int | None = None
     row_groups: tuple[int, ...] = ()
 
+    @property
+    def folder_columns(self) -> dict[str, str]:
+        """The columns that a partitioned Parquet table keeps in folder names, such as year=2024."""
+        if self.format != "parquet":
+            return {}
+        folders = takewhile(lambda folder: "=" in folder, reversed(self.path.parent.parts))
+        pairs = [folder.replace(_NO_PARTITION, "").split("=", 1) for folder in folders]
+        return {unquote(name): unquote(value) for name, value in reversed(pairs)}
+
     def head(self) -> Batch:
         """The columns, with no rows."""
-        origin = printable(self.path)
         with _reading(self.path):
             if self.format == "parquet":
-                return Batch(pq.read_schema(self.path).empty_table(), origin, options=self.options)
+                return self._from_parquet(pq.read_schema(self.path).empty_table(), 0)
             if self.format == "npy":
                 return self._from_array(_open_array(self.path)[:0], 0)
             layout = read_layout(self.path, self.options)
             table = pa.table([pa.array([], pa.string())] * len(layout.names), layout.names)
-            return Batch(table, origin, 0, layout.named, layout.options)
+            return Batch(table, printable(self.path), 0, layout.named, layout.options)
 
     def batches(self) -> Iterator[Batch]:
         """Its rows, a bounded number at a time. No batch is empty."""
         read = {"text": self._text, "parquet": self._parquet, "npy": self._npy}[self.format]
+        seen = 0
         with _reading(self.path):
-            yield from filter(len, read())
+            for batch in filter(len, read()):
+                seen += len(batch)
+                if self.n_rows is not None and seen > self.n_rows:
+                    break
+                yield batch
+        if self.n_rows not in (None, seen):
+            raise TableError(f"{printable(self.path)}: the file changed while it was being read")
 
     def count(self) -> int:
         """The number of rows, for which a text file must be read."""
@@ -73,12 +91,22 @@ class Part:
         return read_delimited(self.path, read_layout(self.path, self.options))
 
     def _parquet(self) -> Iterator[Batch]:
+        if not self.row_groups:
+            return
         start = self.start
         with pq.ParquetFile(self.path, buffer_size=2**16, pre_buffer=False) as file:
-            size = rows_at_once(file.metadata.num_columns)
+            group = file.metadata.row_group(self.row_groups[0])
+            cells = sum(group.column(at).num_values for at in range(group.num_columns))  # lists hold many
+            size = rows_at_once(max(cells // max(group.num_rows, 1), group.num_columns))
             for rows in file.iter_batches(size, self.row_groups, use_threads=False):
-                yield Batch(pa.Table.from_batches([rows]), printable(self.path), start, options=self.options)
+                yield self._from_parquet(pa.Table.from_batches([rows]), start)
                 start += len(rows)
+
+    def _from_parquet(self, table: pa.Table, start: int) -> Batch:
+        for name, value in self.folder_columns.items():
+            if name not in table.column_names:
+                table = table.append_column(name, pa.repeat(value, len(table)))
+        return Batch(table, printable(self.path), start, options=self.options)
 
     def _npy(self) -> Iterator[Batch]:
         array = _open_array(self.path)[: self.start + self.count()]
@@ -166,6 +194,7 @@ def _expand(path: Path) -> list[Path]:
     if path.exists():
         raise TableError(f"{printable(path)}: a pipe or device cannot be read twice. Save it to a file.")
     matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    matches = [match for match in matches if not match.name.startswith("_")]  # such as Spark's _SUCCESS
     files = [file for match in matches if match.is_file() or match.is_dir() for file in _expand(match)]
     if not files:
         raise TableError(f"{printable(path)}: there is no such file or folder")

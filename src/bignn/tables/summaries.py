@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
@@ -10,9 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bignn.tables.batches import Batch
-from bignn.tables.cells import LARGEST, Kind, is_text, read_cells, without_gaps
+from bignn.tables.cells import LARGEST, Cells, Kind, is_text, read_cells, without_gaps
+from bignn.tables.options import ReadOptions
+from bignn.tables.vectors import is_vector, read_vectors
 
 MOST_TEXTS = 10_000
+MOST_NUMERALS = 100  # few, because every column of a text file is counted
 
 
 @dataclass
@@ -23,8 +26,11 @@ class Summary:
     kinds: Counter[Kind] = field(default_factory=Counter)
     examples: dict[Kind, str] = field(default_factory=dict)  # the first cell of each kind
     texts: Counter[str] | None = field(default_factory=Counter)  # None once there are too many
+    numerals: Counter[str] | None = field(default_factory=Counter)  # texts that look like numbers
+    widths: dict[int, str] = field(default_factory=dict)  # the first list of numbers of each length
     too_large: str | None = None
     total: Fraction = Fraction(0)
+    month_first_extra: int = 0  # what to add to the total if 01/02/2024 turns out to be in January
     low: float = math.inf
     high: float = -math.inf
     fits_float32: bool = True
@@ -34,10 +40,15 @@ class Summary:
     squares: int = 0  # their sum, modulo 2**64
 
     def add(self, batch: Batch, index: int) -> None:
+        if is_vector(batch.table.field(index).type):
+            matrix = read_vectors(batch, index, next(iter(self.widths), 0))
+            self.widths.setdefault(matrix.shape[1], batch.cell(0, index))
+            self.fits_float32, self.whole = self.fits_float32 and fits_float32(matrix), False
+            return
         column = batch.column(index)
-        if self.texts is not None and (self.categorical or is_text(column.type)):
-            self.texts = add_counts(self.texts, without_gaps(column, batch.options), MOST_TEXTS)
         cells = read_cells(column, batch.options)
+        if self.categorical or is_text(column.type):
+            self._add_texts(column, cells, batch.options)
         values = cells.values
         low, high = float(values.min()), float(values.max())
         if cells.kinds is Kind.NUMBER and not math.isnan(low) and Kind.NUMBER in self.examples:
@@ -48,6 +59,9 @@ class Summary:
                 if count and Kind(code) not in self.examples:
                     self.examples[Kind(code)] = batch.cell(int(np.argmax(kinds == code)), index)
                 self.kinds[Kind(code)] += count
+            if (either := kinds == Kind.EITHER_FIRST).any():
+                swapped = read_cells(column.filter(either), replace(batch.options, date_order="mdy"))
+                self.month_first_extra += int(np.rint(swapped.values - values[either]).sum())
         if not max(-low, high) <= LARGEST:
             sizes = np.abs(values, dtype=np.float64)
             if self.too_large is None and (sizes > LARGEST).any():
@@ -57,6 +71,14 @@ class Summary:
                 return
             low, high = float(values.min()), float(values.max())
         self._add_numbers(values, low, high)
+
+    def _add_texts(self, column: pa.Array, cells: Cells, options: ReadOptions) -> None:
+        if cells.kinds is Kind.NUMBER and self.numerals is None:
+            return
+        text = without_gaps(column, options)
+        numeral = np.isin(cells.each_kind(), [Kind.NUMBER, Kind.DRESSED_NUMBER]) & (not self.categorical)
+        self.numerals = add_counts(self.numerals, text.filter(numeral), MOST_NUMERALS)
+        self.texts = add_counts(self.texts, text.filter(~numeral), MOST_TEXTS)
 
     def _add_numbers(self, values: np.ndarray, low: float, high: float) -> None:
         self.low, self.high = min(self.low, low), max(self.high, high)
@@ -77,6 +99,10 @@ class Summary:
         self.kinds.update(later.kinds)
         self.examples = later.examples | self.examples
         self.texts = merge_counts(self.texts, later.texts, MOST_TEXTS)
+        self.numerals = merge_counts(self.numerals, later.numerals, MOST_NUMERALS)
+        for width, cell in later.widths.items():
+            self.widths.setdefault(width, cell)
+        self.month_first_extra += later.month_first_extra
         self.too_large = self.too_large or later.too_large
         self.total += later.total
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
@@ -92,8 +118,10 @@ class Summary:
         return next((self.examples[kind] for kind in kinds if kind in self.examples), None)
 
 
-def add_counts(counts: Counter[str], text: pa.Array, limit: int) -> Counter[str] | None:
+def add_counts(counts: Counter[str] | None, text: pa.Array, limit: int) -> Counter[str] | None:
     """`counts` with the values of `text` added, or None if more than `limit` would differ."""
+    if counts is None:
+        return None
     found = pc.value_counts(text.drop_null())
     if len(found) > limit:
         return None
@@ -109,7 +137,7 @@ def merge_counts(own: Counter[str] | None, other: Counter[str] | None, limit: in
 
 
 def fits_float32(values: np.ndarray) -> bool:
-    if values.dtype == np.float32:
+    if np.can_cast(values.dtype, np.float32):
         return True
     with np.errstate(over="ignore"):
         return bool((values.astype(np.float32) == values).all())

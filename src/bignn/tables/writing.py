@@ -15,10 +15,9 @@ import pyarrow.parquet as pq
 
 from bignn.tables.batches import Batch
 from bignn.tables.cells import NUMBER, is_text
-from bignn.tables.options import TableError, printable
+from bignn.tables.options import CODECS, TableError, printable
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 class TableWriter:
@@ -43,7 +42,7 @@ class TableWriter:
         self.n_rows = self.n_escaped = 0
         self._schema: pa.Schema | None = None
         name = Path(self.path.name.lower() if self.path else "out.csv")
-        self._codec = _CODECS.get(name.suffix)
+        self._codec = CODECS.get(name.suffix)
         self._delimiter = _DELIMITERS.get(Path(name.stem).suffix if self._codec else name.suffix)
         if not self._delimiter and name.suffix != ".parquet":
             raise TableError(
@@ -100,7 +99,7 @@ class TableWriter:
         if self.path:
             self._sink.write(text.encode())
         else:
-            sys.stdout.write(text)
+            print(text, end="", flush=True)
 
     def _field(self, column: pa.Array) -> pa.Array:
         text = column.cast(pa.string()).fill_null("")
