@@ -191,3 +191,15 @@ def test_footer_rows_across_blocks(footer, save, read, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 100)
     table = read(save(HEADER + "\n" + BODY * 12), footer_rows=footer)
     assert table.X.tolist() == (X * 12)[:-footer]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("size (cm)\n3\n", {"size (cm)": ["3"]}),
+        ("Report,,\nNo,age,city\n1,30,Oslo\n", {"No": ["1"], "age": ["30"], "city": ["Oslo"]}),
+        ("30,Oslo\n", {"column1": ["30"], "column2": ["Oslo"]}),
+    ],
+)
+def test_a_file_of_one_row(text, columns, save):
+    assert [batch.table.to_pydict() for batch in Source(save(text)).batches()] == [columns]

@@ -176,7 +176,7 @@ def _choose_levels(name: str, summary: Summary) -> Column:
 def is_row_number(name: str, summary: Summary, first: bool) -> bool:
     """Whether a column only tells the rows apart, going by its name or by how its numbers run."""
     n = summary.kinds.total()
-    if summary.categorical or not summary.whole or summary.count(Kind.NUMBER) < n:
+    if summary.categorical or summary.too_large or not summary.whole or summary.count(Kind.NUMBER) < n:
         return name == ROW_NAMES and not summary.categorical and summary.whole
     low, span = int(summary.low), int(summary.high - summary.low) + 1
     if name == ROW_NAMES or _ROW_NUMBER.fullmatch(loose_name(name)):

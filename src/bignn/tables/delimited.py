@@ -48,7 +48,7 @@ def read_layout(path: Path, options: ReadOptions) -> Layout:
 def read_delimited(path: Path, layout: Layout) -> Iterator[Batch]:
     """The rows of a text file, each cell a string as written. Empty rows are left out."""
     origin, footer, start = printable(path), layout.options.footer_rows, 0
-    held = None  # the last rows wait until it is known whether they end the file
+    held: Any = None  # the last rows wait until it is known whether they end the file
     for table in _parse(path, layout):
         if held is not None and len(table) >= (footer or 1):
             yield _checked(held, layout, origin, start)

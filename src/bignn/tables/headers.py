@@ -33,7 +33,9 @@ class HeaderSearch:
         self.rows, self.width, self.origin, self.data_line = rows, width, origin, options.data_line
         self.sort_of = cache(partial(_sort_of, options=options))
         self.full = [row for row in rows if len(row.cells) == width]
-        self.sample = self.full[1:][-20:] or self.full
+        untitled = [row for row in self.full if filled_width(row.cells) > 1]
+        lower = untitled if len(untitled) > 1 else self.full
+        self.sample = lower[len(lower) // 2 :][-20:]
         self.columns = list(zip(*(row.cells for row in self.sample), strict=True))
         self.valued: dict[int, Kind] = {}  # the columns that do not hold words, and what they hold
         for at, column in enumerate(self.columns):

@@ -96,7 +96,7 @@ def _find_delimiter(lines: list[str]) -> str:
         return max(scores, key=scores.__getitem__)
     rows = _split(lines, " ")
     numbers = rows and sum(read_cell(cell, ReadOptions())[0] == Kind.NUMBER for cell in rows[-1].cells)
-    return " " if numbers and _usual_width(rows)[0] > 1 else ","
+    return " " if numbers and len(rows[-1].cells) > 1 and _usual_width(rows)[0] > 1 else ","
 
 
 def _checked_row_names(names: list[str], data: list[list[str]], origin: str) -> list[str]:
