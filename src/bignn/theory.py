@@ -127,6 +127,11 @@ def optimal_weights(n_neighbors: int, n_features: int) -> NDArray[np.float64]:
     return (1 + n_features / 2 * (1 - step / n_neighbors ** (2 / n_features))) / n_neighbors
 
 
+def optimal_weight_within(share: NDArray[np.float64], n_features: int) -> NDArray[np.float64]:
+    """Give the sum of `optimal_weights` over the nearest `share` of the neighbours, for shares in [0, 1]."""
+    return share * (1 + n_features / 2 * (1 - share ** (2 / n_features)))
+
+
 def optimal_n_neighbors(plain_neighbors: int, n_features: int) -> int:
     """Give l = ⌊(2(d+4)/(d+2))^(d/(d+4))·K⌋ for `optimal_weights`, from the best unweighted count K."""
     _check_counts(plain_neighbors=plain_neighbors, n_features=n_features)

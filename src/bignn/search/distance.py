@@ -34,6 +34,11 @@ class Space:
     scaling: np.ndarray
     seed: int
 
+    @property
+    def width(self) -> int:
+        """The number of columns in a prepared row."""
+        return len(self.scaling) + (self.metric == "cosine")
+
     def table(self, rows: np.ndarray, ids: np.ndarray | None = None) -> Table:
         data = frozen(rows).reshape(-1).view(np.uint8)
         ids = frozen(np.empty(0) if ids is None else ids, np.int64)
@@ -45,7 +50,7 @@ class Space:
         rows = np.array(rows, np.float64, order="C")
         if self.metric != "cosine":
             return rows
-        directions = np.empty((len(rows), rows.shape[1] + 1))
+        directions = np.empty((len(rows), self.width))
         _directions(self.table(rows), rows, directions)
         return directions
 

@@ -27,7 +27,7 @@ class Plan:
     algorithm: str  # "tree" or "scan"
     coarse: bool = False  # whether a byte a column tells the rows apart well enough for the scan
     axes: np.ndarray | None = None  # the directions that the scan projects on
-    work: float = 0.0  # that a query is expected to take for each row, in about a cycle's worth of instructions
+    work: float = 0.0  # that a query is expected to take in a segment, in about a cycle's worth of instructions
 
     def uses_bytes(self, space: Space) -> bool:
         return self.coarse and BYTE_PRODUCTS and space.metric != "manhattan" and len(space.scaling) < MOST_BYTES
@@ -46,7 +46,7 @@ class Layout:
     def run_bounds(self) -> np.ndarray:
         return np.searchsorted(self.runs, self.bounds) if len(self.runs) else self.bounds
 
-    def check(self, n_rows: int, n_columns: int) -> None:
+    def check(self, space: Space, n_rows: int) -> None:
         """Raise ValueError unless a kernel can safely follow this layout."""
         for name, offsets in (("segments", self.bounds), ("runs", self.runs if len(self.runs) else self.bounds)):
             whole = offsets.ndim == 1 and len(offsets) > 1 and offsets[0] == 0 and offsets[-1] == n_rows <= MOST_ROWS
@@ -58,7 +58,7 @@ class Layout:
             raise ValueError("the index is of no known kind")
         axes = self.plan.axes
         if axes is not None:
-            fitting = axes.ndim == 2 and 0 < len(axes) <= n_columns == axes.shape[1] and _uses_tiles(self)
+            fitting = space.metric != "manhattan" and axes.ndim == 2 and 0 < len(axes) <= space.width == axes.shape[1] and _uses_tiles(self)
             if not fitting or not np.allclose(np.einsum("ik,jk->ij", axes, axes), np.eye(len(axes)), atol=1e-4):
                 raise ValueError("the index's axes do not fit the rows")
         link(self.run_bounds(), self.edges, self.leaf)
@@ -111,15 +111,7 @@ class Index:
         else:
             self.filter = build_tree(self.frame, rows, runs, bounds, edges, nodes, threads)
 
-    def visiting_order(self, queries: Queries) -> np.ndarray:
-        """The queries in an order in which each finds in the cache what the one before it used."""
-        count = len(queries.points)
-        if isinstance(self.filter, Scan) or count < 256 or self.filter.bounds[1] * self.frame.width < 2**17:
-            return np.arange(count)
-        homes = self.filter.homes(queries) // (1 + self.filter.bounds[1] // 2**16)
-        return np.argsort(homes.astype(np.uint16), kind="stable")
-
-    def nearest(self, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray) -> tuple[np.ndarray, float]:
+    def nearest(self, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray) -> tuple[np.ndarray, tuple]:
         """For query `asking[i]`, the `ks[j]` nearest rows of segment `first + j`, in any order; and the work."""
         found = np.zeros((len(asking), len(ks), int(ks.max())), np.int32)
         return found, self.filter.search(self.table, queries, asking, first, ks, found)

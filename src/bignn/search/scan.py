@@ -39,7 +39,10 @@ from bignn.search.vectors import (
     spread,
     total,
 )
+from bignn.threads import spans
 
+#: Queries that pass through the blocks together. Their shortlists share the cache with a block.
+_SLOTS = 64 * GROUP
 #: Hits wait until there are this many, so that their rows arrive from memory meanwhile.
 _PATIENCE = 24
 
@@ -62,21 +65,26 @@ class Scan(NamedTuple):
 
     def search(
         self, table: Table, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray, found: np.ndarray
-    ) -> float:
-        """Fill `found`, and return the work done, in about a cycle's worth of instructions."""
+    ) -> tuple[float, ...]:
+        """Fill `found`, and return the work of each kind, in about a cycle's worth of instructions."""
         width, (_, size), dtype = queries.points.shape[1], self.blocks.tiles.shape, self.blocks.tiles.dtype
+        slots = min(len(asking), _SLOTS)
         desk = _Desk(
             np.zeros((GROUP, width), dtype),
             np.empty((GROUP, 3)),
             np.empty(GROUP, dtype),
             np.empty(GROUP, np.int64),
             np.empty((_PATIENCE + GROUP * TILE, 2), np.int64),
-            np.empty((3, len(asking)), np.int64),
+            np.empty((3, slots), np.int64),
         )
-        lists = shortlists(len(asking), found.shape[2])
-        tests, tiles, hits = _search(self, table, queries, asking, first, ks, found, lists, desk)
+        lists = shortlists(slots, found.shape[2])
+        done = [
+            _search(self, table, queries, asking[span], first, ks, found[span], lists, desk)
+            for span in spans(len(asking), slots)
+        ]
+        tests, tiles, hits = map(sum, zip(*done, strict=True))
         per_tile = size / TILE * (2.0 if TILE > LANES else 1.0)
-        return tests * (60 + width) + tiles * per_tile + hits * (80 + len(table.scaling) / 2)
+        return tests * (60 + width), tiles * per_tile, hits * (80 + len(table.scaling) / 2)
 
 
 @inline

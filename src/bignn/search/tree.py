@@ -45,18 +45,20 @@ class Tree(NamedTuple):
 
     def search(
         self, table: Table, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray, found: np.ndarray
-    ) -> float:
-        """Fill `found`, and return the work done, in about a cycle's worth of instructions."""
+    ) -> tuple[float, ...]:
+        """Fill `found`, and return the work of each kind, in about a cycle's worth of instructions."""
         path = np.empty((self.depth + 1, 2 * LANES), np.int32)
-        lists = shortlists(1, found.shape[2])
-        nodes, leaves, candidates = _search(self, table, queries, asking, first, ks, found, lists, path)
-        return (nodes + leaves) * (40 + 4 * self.width) + 8 * candidates + 200 * len(asking) * len(ks)
+        lists, order = shortlists(1, found.shape[2]), self._visiting_order(queries, asking, first)
+        visits, candidates = _search(self, table, queries, asking, order, first, ks, found, lists, path)
+        return visits * (40 + 4 * self.width), 8 * candidates + 200 * len(asking) * len(ks)
 
-    def homes(self, queries: Queries) -> np.ndarray:
-        """For each query, about where the first segment keeps the rows near it."""
-        homes = np.empty(len(queries.points), np.int32)
-        _find_homes(self, queries.points, homes)
-        return homes
+    def _visiting_order(self, queries: Queries, asking: np.ndarray, segment: int) -> np.ndarray:
+        """An order in which each query finds in the cache what the one before it used."""
+        if len(asking) < 256 or (self.bounds[segment + 1] - self.bounds[segment]) * self.width < 2**17:
+            return np.arange(len(asking))
+        homes = np.empty(len(asking), np.uint16)
+        _find_homes(self, segment, queries.points, asking, homes)
+        return np.argsort(homes, kind="stable")
 
 
 def build_tree(
@@ -146,21 +148,22 @@ def _search(
     table: Table,
     queries: Queries,
     asking: np.ndarray,
+    order: np.ndarray,
     first: int,
     ks: np.ndarray,
     found: np.ndarray,
     lists: Shortlists,
     path: np.ndarray,
-) -> tuple[int, int, int]:
+) -> tuple[int, int]:
     """Walk each tree depth first, the nearest child first, for as long as a child is within reach.
 
     A row of `path` holds a node's keys, then its number and the least key that is still to visit.
     """
-    nodes = leaves = candidates = 0
+    visits = candidates = 0
     slot, state = np.int64(0), lists.states[0]
-    for i in range(len(asking)):
-        query = queries.points[asking[i]]
-        for j in range(len(ks)):
+    for j in range(len(ks)):
+        for i in order:
+            query = queries.points[asking[i]]
             for attempt in range(2):
                 begin(lists, slot, queries, asking[i], ks[j], attempt == 0, table.metric)
                 child, start, end = tree.roots[first + j], tree.bounds[first + j], tree.bounds[first + j + 1]
@@ -170,10 +173,10 @@ def _search(
                         depth += 1
                         store(path[depth], 0, _box_keys(tree, child, query, table.metric == MANHATTAN))
                         path[depth, LANES], path[depth, LANES + 1] = child, 0
-                        nodes += 1
+                        visits += 1
                     else:
                         candidates += _visit_leaf(tree, start, end, table, queries, lists)
-                        leaves += (end - start + LEAF - 1) // LEAF
+                        visits += (end - start + LEAF - 1) // LEAF
                     while depth >= 0:
                         floor = path[depth, LANES + 1]
                         key = floor + least_unsigned(load(path[depth], 0) - floor)
@@ -187,15 +190,17 @@ def _search(
                     child, start, end = tree.children[node, part], tree.edges[node, part], tree.edges[node, part + 1]
                 if finish(lists, slot, table, queries, found[i, j]):
                     break
-    return nodes, leaves, candidates
+    return visits, candidates
 
 
 @kernel
-def _find_homes(tree: Tree, points: np.ndarray, homes: np.ndarray) -> None:
-    for i in range(len(points)):
-        node, home, size = tree.roots[0], 0, tree.bounds[1]
+def _find_homes(tree: Tree, segment: int, points: np.ndarray, asking: np.ndarray, homes: np.ndarray) -> None:
+    """For each query, about how far into the segment the rows near it lie."""
+    start, end = tree.bounds[segment], tree.bounds[segment + 1]
+    for i in range(len(asking)):
+        node, home, size = tree.roots[segment], start, end - start
         while node >= 0 and size > LANES * LEAF:
-            part = least_unsigned(_box_keys(tree, node, points[i], np.bool_(False))) & (LANES - 1)
+            part = least_unsigned(_box_keys(tree, node, points[asking[i]], np.bool_(False))) & (LANES - 1)
             home, size = tree.edges[node, part], tree.edges[node, part + 1] - tree.edges[node, part]
             node = tree.children[node, part]
-        homes[i] = home
+        homes[i] = (home - start) * ((2**16 - 1) / (end - start))

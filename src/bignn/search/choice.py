@@ -1,0 +1,80 @@
+"""Choose how to search some rows, by the work that a few trial queries take on samples of them.
+
+Work is counted, not timed, so the same rows always get the same plan.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bignn.search.distance import Space
+from bignn.search.frame import leading_axes
+from bignn.search.index import Index, Plan, arrange
+
+ALGORITHMS = ("auto", "scan", "tree")
+
+_QUERIES = 48
+#: A segment this short is searched at once by any plan, and the tree's is the least to compile.
+_TRIVIAL = 512
+#: A segment up to this long is tried at its full size.
+_SMALL = 4096
+
+
+class _Trials:
+    """Samples of growing size, whose work is extrapolated to a whole segment's."""
+
+    def __init__(self, space: Space, rows: np.ndarray, size: int, k: int, threads: int) -> None:
+        self.space, self.size, self.threads = space, size, threads
+        larger = min(size, max(_SMALL, min(size // 8, 2**18, 2**22 // space.width)))
+        self.sizes = [larger] if larger == size else [larger // 4, larger]
+        # Where k would be much of a sample, it shrinks with the sample.
+        excess = max(1.0, 16 * k / self.sizes[0])
+        power = 1.0 if larger == size else min(1.0, np.log(excess) / np.log(size / self.sizes[0]))
+        self.ks = [min(sample, max(1, round(k * (sample / size) ** power))) for sample in self.sizes]
+        drawn = np.random.default_rng(0).choice(len(rows), min(len(rows), larger + _QUERIES), replace=False)
+        self.rows = rows[drawn]
+
+    def work(self, plan: Plan) -> np.ndarray:
+        """The work of each kind that one query is expected to take in a segment."""
+        works = [self._try(plan, size, k) for size, k in zip(self.sizes, self.ks, strict=True)]
+        if len(works) == 1:
+            return works[0]
+        power = np.clip(np.log(works[1] / works[0]) / np.log(self.sizes[1] / self.sizes[0]), 0, 1)
+        return works[1] * (self.size / self.sizes[1]) ** power
+
+    def _try(self, plan: Plan, size: int, k: int) -> np.ndarray:
+        ids = np.arange(size)
+        rows = self.rows[:size]
+        order, layout = arrange(self.space, plan, rows, ids, ids, np.array([0, size]), self.threads)
+        index = Index(self.space, rows[order], order, layout, self.threads)
+        queries = index.frame.queries(self.rows[-_QUERIES:])
+        return 1 + np.array(index.nearest(queries, np.arange(_QUERIES), 0, np.array([k]))[1]) / _QUERIES
+
+
+def choose_plan(space: Space, rows: np.ndarray, size: int, k: int, algorithm: str, threads: int) -> Plan:
+    """The cheapest plan that `algorithm` allows, for the k nearest in segments of `size` rows like these."""
+    size = min(size, len(rows))
+    if size <= _TRIVIAL:
+        return Plan("tree" if algorithm == "auto" else algorithm, work=200 + size * (1 + space.width / 8))
+    trials = _Trials(space, rows, size, min(k, size), threads)
+    tried: list[Plan] = []
+
+    def attempt(plan: Plan) -> np.ndarray:
+        work = trials.work(plan)
+        tried.append(replace(plan, work=float(work.sum())))
+        return work
+
+    # No scan costs less than coding a query for one block and passing over it.
+    if algorithm != "scan" and (attempt(Plan("tree")).sum() < 2000 + 100 * k or algorithm == "tree"):
+        return tried[0]
+    wide = space.width >= 32 and size > _SMALL and space.metric != "manhattan"
+    axes = leading_axes(space, rows, 0.95) if wide else None
+    for directions in [None] if axes is None else [axes, None]:
+        coarse = Plan("scan", True, directions)
+        if coarse.uses_bytes(space):
+            # Floats take four times the tiles' work, and can at best save that of the rows measured.
+            _, tiles, measuring = attempt(coarse)
+            if measuring < 6 * tiles:
+                continue
+        attempt(Plan("scan", False, directions))
+    return min(tried, key=lambda plan: plan.work)

@@ -1,0 +1,94 @@
+"""The order in which shards are asked a question, in steps short enough to interrupt and to stop between."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bignn.shards.pack import Pack
+from bignn.voting import Panel, tally_class
+
+#: A step gives a query about this many neighbours at most, and takes about this much work.
+_STEP_NEIGHBOURS, _STEP_WORK = 2**13, 2e6
+#: A batch takes about this much work in a step, and holds about this many numbers.
+_BATCH_WORK, _BATCH_CELLS = 2e8, 2**22
+#: Work that repays starting a thread.
+_THREAD_WORK = 4e5
+
+
+class Part(NamedTuple):
+    """Consecutive segments of one pack."""
+
+    pack: int
+    first: int
+    columns: np.ndarray  # for each segment, the position of its shard in the step
+
+
+class Step(NamedTuple):
+    """Consecutive shards, and the parts that hold all their rows."""
+
+    shards: np.ndarray
+    parts: list[Part]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether each shard is one segment, so that no lists need merging."""
+        return len(self.parts) == 1 and len(self.parts[0].columns) == len(self.shards)
+
+
+class Agenda:
+    """How one question is put to some packs."""
+
+    def __init__(self, panel: Panel, question: str, packs: Sequence[Pack]) -> None:
+        self.panel, self.tally = panel, tally_class(panel, question)
+        self.weighted = question != "nearest" and any(pack.rows.weights is not None for pack in packs)
+        lightest = min(pack.usual_weight for pack in packs) / 2 if self.weighted else 1.0
+        depth = int(min(panel.ks.max() / lightest, max(pack.sizes.max() for pack in packs))) + 1
+        work = max(pack.layout.plan.work for pack in packs) + 20 * depth
+        length = int(max(1, min(_STEP_NEIGHBOURS // depth, _STEP_WORK // work)))
+        self.steps = _pooled_steps(packs, length) if panel.pooled else self._steps(packs, length)
+
+        segments = [len(part.columns) for step in self.steps for part in step.parts]
+        self.work = work * sum(segments)  # of one query
+        counted = panel.counts_suffice(self.tally.needs) and not self.weighted
+        listed = depth * max(segments) * (1 if counted and all(step.is_whole for step in self.steps) else 12)
+        #: About how many numbers are held for a query: between steps, and within one.
+        self.held = self.tally.cells(panel) + (0 if counted and len(segments) == len(self.steps) else listed)
+        cells = self.held + listed + 2 * panel.space.width + 16
+        self._batch = int(max(1, min(max(_BATCH_WORK / (work * max(segments)), 384), _BATCH_CELLS // cells)))
+
+    def _steps(self, packs: Sequence[Pack], length: int) -> list[Step]:
+        voters = self.panel.voters
+        edges = [pack.shards[[0, -1]] + [0, 1] for pack in packs]
+        cuts = set(np.searchsorted(voters, np.concatenate(edges)).tolist())
+        asked = self.panel.earliest_stop() if self.tally.stops else len(voters)
+        while asked < len(voters):
+            cuts.add(asked)
+            asked += 1 + asked // 24
+        ordered, steps = sorted(cuts), []
+        for start, end in zip(ordered, ordered[1:], strict=False):
+            holders = [n for n, edge in enumerate(edges) if edge[0] <= voters[start] < edge[1]]
+            for shards in np.array_split(voters[start:end], -(-(end - start) // length)):
+                parts = []
+                for number in holders:
+                    first, last = np.searchsorted(packs[number].shards, [shards[0], shards[-1] + 1]).tolist()
+                    if first < last:
+                        parts.append(Part(number, first, np.searchsorted(shards, packs[number].shards[first:last])))
+                steps.append(Step(shards, parts))
+        return steps
+
+    def batches(self, n_queries: int, threads: int) -> tuple[int, int]:
+        """How many queries go in a batch, and how many threads they can keep busy."""
+        threads = int(max(1, min(threads, n_queries * self.work // _THREAD_WORK)))
+        # Several batches a thread even out their ends, but short ones would each read all the rows.
+        rounds = max(-(-n_queries // (self._batch * threads)), min(4 * (threads > 1), n_queries // (384 * threads)), 1)
+        return max(1, -(-n_queries // (rounds * threads))), threads
+
+
+def _pooled_steps(packs: Sequence[Pack], length: int) -> list[Step]:
+    parts = [
+        Part(number, first, np.zeros(min(length, len(pack.sizes) - first), np.int64))
+        for number, pack in enumerate(packs)
+        for first in range(0, len(pack.sizes), length)
+    ]
+    return [Step(np.zeros(1, np.int64), parts)]

@@ -1,0 +1,96 @@
+"""Training rows with what belongs to each, and the numbers that a row may hold."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from bignn.threads import spans
+
+Result = TypeVar("Result")
+
+MOST_COLUMNS = 100_000
+#: Squares of differences between numbers up to this, summed over every column, stay finite.
+LARGEST = 1e150
+
+
+class Dataset(Protocol):
+    """Training rows that may be in memory, in files or on a cluster."""
+
+    @property
+    def n_features(self) -> int: ...
+
+    def __len__(self) -> int: ...
+
+    def map(self, function: "Callable[[Rows], Result]") -> Iterable[Result]:
+        """Apply a picklable function to blocks of rows, of any size, in the order of their ids."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: np.ndarray  # as given, never scaled
+    ids: np.ndarray  # int64
+    targets: np.ndarray  # int32 positions among the sorted classes, or float64 for regression
+    weights: np.ndarray | None = None  # float64 above zero; None if all are 1
+    shards: np.ndarray | None = None  # numbers from 0; None until the rows are dealt, unless the user gave them
+    groups: np.ndarray | None = None  # int64; rows of one group never validate each other
+
+    @property
+    def n_features(self) -> int:
+        return self.X.shape[1]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: Any) -> "Rows":
+        return Rows(**{name: None if field is None else field[index] for name, field in vars(self).items()})
+
+    def map(self, function: "Callable[[Rows], Result]") -> Iterable[Result]:
+        return [function(self)]
+
+    @staticmethod
+    def join(blocks: "Sequence[Rows]") -> "Rows":
+        fields: dict[str, Any] = {name: [vars(block)[name] for block in blocks] for name in vars(blocks[0])}
+        if any(block.weights is not None for block in blocks):
+            fields["weights"] = [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
+        return Rows(**{name: None if each[0] is None else np.concatenate(each) for name, each in fields.items()})
+
+
+def check_values(X: np.ndarray, scaling: float = 1.0, name: str = "X", first_row: int = 0) -> None:
+    """Raise a ValueError naming the first number that has no exact float64 distance, scaled by up to `scaling`."""
+    if X.shape[1] > MOST_COLUMNS:
+        raise ValueError(f"{name} has {X.shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}")
+    largest = LARGEST / max(1.0, scaling)
+    # float64 holds every narrower float, and every integer up to 2^53.
+    safe = largest if X.dtype.kind == "f" else min(largest, 2**53 - 1)
+    if not X.size or (X.itemsize <= 8 and -safe <= float(X.min()) and float(X.max()) <= safe):
+        return
+    for span in spans(len(X), 1 + 2**20 // X.shape[1]):
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = X[span].astype(np.float64)
+            wrong = ~(np.abs(values) <= largest) | (values.astype(X.dtype) != X[span])
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0]
+            place = f"in row {first_row + span.start + row}, column {column}"
+            raise ValueError(f"{name} contains {_fault(X[span][row, column], largest).format(place)}")
+
+
+def _fault(value: Any, largest: float) -> str:
+    if np.isnan(value):
+        return "NaN {}. Arrays must be finite; gaps are allowed in a data frame."
+    if np.isinf(value):
+        return "infinity {}. Arrays must be finite."
+    if abs(float(value)) > largest:
+        return f"{value} {{}}. Squares of numbers beyond {largest:g} could overflow: rescale the column."
+    return f"{value} {{}}, which float64 would round. Subtract an offset, or convert it to float64 yourself."
+
+
+def narrowest(X: np.ndarray) -> np.dtype:
+    """The smallest of uint8, float32 and float64 that holds every value of checked rows."""
+    for dtype in (np.uint8, np.float32):
+        blocks = (X[span] for span in spans(len(X), 1 + 2**16 // X.shape[1]))
+        with np.errstate(invalid="ignore", over="ignore"):
+            if np.can_cast(X.dtype, dtype) or all(np.array_equal(b.astype(dtype), b) for b in blocks):
+                return np.dtype(dtype)
+    return np.dtype(np.float64)
