@@ -3,9 +3,12 @@
 Threads last for one call, so there is no pool to outlive a fork or to share between callers.
 """
 
+import numbers
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import TypeVar
 
 import joblib
@@ -20,11 +23,19 @@ class _Abandoned(Exception):
     """Another job of the same call has failed, or the caller was interrupted."""
 
 
+@cache
+def _cores(process: int) -> int:
+    """Read once in each process: a container's limits are in files, and that takes longer than a query."""
+    return joblib.cpu_count()
+
+
 def usable_threads(n_jobs: int | None) -> int:
     """How many threads `n_jobs` allows: None and -1 are all usable cores, -2 all but one."""
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
     if n_jobs is not None and n_jobs > 0:
-        return n_jobs
-    cores = joblib.cpu_count()
+        return int(n_jobs)
+    cores = min(_cores(os.getpid()), len(os.sched_getaffinity(0)) if sys.platform == "linux" else sys.maxsize)
     # joblib's and Dask's worker processes are told their share of the machine in this variable.
     share = os.environ.get("OMP_NUM_THREADS", "")
     if share.isdigit():

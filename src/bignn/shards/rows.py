@@ -1,7 +1,9 @@
 """Training rows with what belongs to each, and the numbers that a row may hold."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -49,12 +51,35 @@ class Rows:
     def map(self, function: "Callable[[Rows], Result]") -> Iterable[Result]:
         return [function(self)]
 
+    def counting(self) -> "Rows":
+        """Without the rows of weight zero, which are as if never given."""
+        return self if self.weights is None or self.weights.all() else self[self.weights > 0]
+
     @staticmethod
     def join(blocks: "Sequence[Rows]") -> "Rows":
         fields: dict[str, Any] = {name: [vars(block)[name] for block in blocks] for name in vars(blocks[0])}
         if any(block.weights is not None for block in blocks):
             fields["weights"] = [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
         return Rows(**{name: None if each[0] is None else np.concatenate(each) for name, each in fields.items()})
+
+
+def class_totals(dataset: Dataset, n_classes: int) -> np.ndarray:
+    """The total weight of each class, the same however the rows are cut into blocks."""
+    heaviest = max(dataset.map(_heaviest))
+    # Each weight is split into whole multiples of two powers of two, whose sums are exact.
+    unit = 2.0 ** (math.frexp(heaviest)[1] - 24)
+    coarse, fine = sum(dataset.map(partial(_class_units, n_classes, unit)))  # type: ignore[misc]
+    return (coarse + fine / 2**24) * unit
+
+
+def _heaviest(rows: Rows) -> float:
+    return 1.0 if rows.weights is None else float(rows.weights.max(initial=0))
+
+
+def _class_units(n_classes: int, unit: float, rows: Rows) -> np.ndarray:
+    coarse, rest = np.divmod((np.ones(len(rows)) if rows.weights is None else rows.weights) / unit, 1)
+    parts = [np.bincount(rows.targets, part, n_classes) for part in (coarse, np.ceil(rest * 2**24))]
+    return np.array(parts, np.int64)
 
 
 def check_values(X: np.ndarray, scaling: float = 1.0, name: str = "X", first_row: int = 0) -> None:

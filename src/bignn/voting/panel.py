@@ -77,7 +77,8 @@ class Panel:
         self.enough = boundary(len(sizes), n_classes, rule.early_stop if alike else 0.0)
 
         # Shares are whole numbers, so their sum has no order. A unit that every k divides keeps ties exact.
-        unit, mass = math.lcm(*np.unique(np.minimum(self.ks, sizes)[self.voters]).tolist()), int(self.masses.sum())
+        places = np.union1d(self.ks[self.voters], np.minimum(self.ks, sizes)[self.voters])
+        unit, mass = math.lcm(*places.tolist()), int(self.masses.sum())
         unit = unit if unit * mass < 2**52 else 1
         self.unit = unit << (52 - (unit * mass).bit_length())
 

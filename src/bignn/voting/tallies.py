@@ -102,7 +102,7 @@ class Soft(Tally):
         if self.stops and 0 < 2 * remaining < self.panel.remaining[0]:
             shares = self.shares[self.open]
             lead = (shares * self.panel.class_weights).max(axis=1, keepdims=True)
-            rivals = (shares + remaining * self.panel.unit) * self.panel.class_weights >= lead
+            rivals = (shares + remaining * (self.panel.unit + 1)) * self.panel.class_weights >= lead
             self.open = self.open[rivals.sum(axis=1) > 1]
 
     def answer(self) -> Answer:

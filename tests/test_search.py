@@ -1,0 +1,89 @@
+"""Every way of searching finds the oracle's neighbours."""
+
+import numpy as np
+import pytest
+from naive import Naive
+from samples import KINDS, rows_and_queries
+
+from bignn.search import METRICS, Layout, Plan, Space
+from bignn.shards import Ensemble, Recipe, Rows
+from bignn.voting import Rule
+
+PLANS = ("tree", "floats", "bytes", "projected floats", "projected bytes")
+EDGES = [1, 2, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 511, 513, 1023, 1025]
+
+
+def plan_named(name, space, rng):
+    axes = None
+    if name.startswith("projected") and space.metric != "manhattan":
+        basis = np.linalg.qr(rng.normal(size=(space.width, space.width)))[0]
+        axes = basis[: rng.integers(1, space.width, endpoint=True)].astype(np.float32, order="C")
+    return Plan("tree" if name == "tree" else "scan", name.endswith("bytes"), axes, work=1e4)
+
+
+def assert_exact(X, queries, k, plan, rng, metric="euclidean", scaling=None, n_shards=1):
+    seed = int(rng.integers(2**63))
+    space = Space(metric, np.ones(X.shape[1]) if scaling is None else scaling, seed)
+    rows = Rows(X, np.arange(len(X)), np.zeros(len(X), np.int32))
+    ensemble = Ensemble.build(Recipe(space, Rule(1), 1, n_shards), rows, plan_named(plan, space, rng), 2)
+    ensemble.packs[0].layout.check(space, len(X))
+    distances, ids, _ = ensemble.answer(queries, "nearest", 2, k=k)
+    expected = Naive(X, rows.targets, k, metric=metric, scaling=scaling, random_state=seed).kneighbors(queries, k)
+    np.testing.assert_array_equal(ids, expected[1])
+    np.testing.assert_array_equal(distances, expected[0])
+
+
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_hard_rows(kind, plan):
+    rng = np.random.default_rng([list(KINDS).index(kind), PLANS.index(plan)])
+    for metric, k in zip(METRICS, rng.permutation([1, 9, 150]), strict=True):
+        width = int(rng.choice([1, 2, 3, 7, 8, 9, 16, 17, 33]))
+        X, queries = rows_and_queries(kind, rng, int(rng.integers(600, 2500)), width, 7)
+        scaling = rng.choice([0, 1e-3, 0.7, 1, 30], width) if rng.random() < 0.3 else None
+        assert_exact(X, queries, int(k), plan, rng, metric, scaling, n_shards=int(rng.choice([1, 1, 4])))
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_sizes_at_the_edges_of_tiles(plan):
+    rng = np.random.default_rng(1)
+    for n_rows in EDGES:
+        X, queries = rows_and_queries("gaussian", rng, n_rows, int(rng.choice(EDGES[:11])), int(rng.integers(1, 14)))
+        for k in {1, min(n_rows, 16), min(n_rows, 17), n_rows}:
+            assert_exact(X, queries, k, plan, rng)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.parametrize("kind", ["gaussian", "far clusters", "repeated", "heavy tails"])
+def test_many_blocks_and_levels(kind, plan):
+    rng = np.random.default_rng(2)
+    X, queries = rows_and_queries(kind, rng, 40_000, 5, 12)
+    assert_exact(X, queries, 20, plan, rng)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_queries_far_from_every_row(plan):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(1000, 6))
+    assert_exact(X, X[:12] * 10.0 ** np.arange(0, 144, 12)[:, None], 5, plan, rng)
+
+
+@pytest.mark.parametrize("plan", PLANS[:3])
+def test_a_large_batch_is_answered_in_its_own_order(plan):
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(50_000, 3))
+    space = Space("euclidean", np.ones(3), 0)
+    rows = Rows(X, np.arange(len(X)), np.zeros(len(X), np.int32))
+    ensemble = Ensemble.build(Recipe(space, Rule(1), 1), rows, plan_named(plan, space, rng), 2)
+    np.testing.assert_array_equal(ensemble.answer(X[:3000], "nearest", 2, k=1)[1][:, 0], np.arange(3000))
+
+
+def test_a_damaged_layout_is_refused():
+    space, X = Space("euclidean", np.ones(2), 0), np.random.default_rng(5).normal(size=(3000, 2))
+    rows = Rows(X, np.arange(len(X)), np.zeros(len(X), np.int32))
+    layout = Ensemble.build(Recipe(space, Rule(1), 1, 3), rows, "tree").packs[0].layout
+    edges = layout.edges.copy()
+    edges[0, 5] = 10**6
+    for change in [{"bounds": layout.bounds[:-1]}, {"edges": edges}, {"edges": layout.edges[1:]}, {"leaf": 0}]:
+        with pytest.raises(ValueError, match=r"segments|index"):
+            Layout(**vars(layout) | change).check(space, len(X))
