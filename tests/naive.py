@@ -18,7 +18,9 @@ def deal(ids, n_shards, seed):
     """Each run of s ids goes to the shards in the order of the leading bits of their hashes."""
     bits, runs = (n_shards - 1).bit_length(), {}
     for run in {int(id_) // n_shards for id_ in ids}:
-        keys = [splitmix(run * n_shards + place, seed ^ 0x5851F42D4C957F2D) >> bits for place in range(n_shards)]
+        keys = [
+            splitmix(run * n_shards + place, seed ^ 0x5851F42D4C957F2D) >> bits for place in range(n_shards)
+        ]
         runs[run] = sorted(range(n_shards), key=keys.__getitem__)
     return np.array([runs[id_ // n_shards][id_ % n_shards] for id_ in ids])
 
@@ -116,7 +118,8 @@ class Naive:
                 filled += self.row_weights[row]
             filled, nearest = min(filled, self.ks[shard]), lengths[rows[0][0]]
             lists[shard] = [
-                (row, self.say(start, size, filled, nearest, lengths[row]), lengths[row]) for row, start, size in rows
+                (row, self.say(start, size, filled, nearest, lengths[row]), lengths[row])
+                for row, start, size in rows
             ]
         counting = sorted(lists, key=last_places.get)[: self.n_selected if selected else None]
         return {shard: lists[shard] for shard in sorted(counting)}
@@ -168,7 +171,9 @@ class Naive:
             levelled = [label for label in self.classes if shares[label] > shares[winner] or label == winner]
             level = sum(map(shares.get, levelled)) / len(levelled)
             total = sum(shares.values())
-            table.append([float((level if label in levelled else shares[label]) / total) for label in self.classes])
+            table.append(
+                [float((level if label in levelled else shares[label]) / total) for label in self.classes]
+            )
         return np.array(table)
 
     def regress(self, queries):

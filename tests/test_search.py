@@ -28,7 +28,9 @@ def assert_exact(X, queries, k, plan, rng, metric="euclidean", scaling=None, n_s
     ensemble = Ensemble.build(Recipe(space, Rule(1), 1, n_shards), rows, plan_named(plan, space, rng), 2)
     ensemble.packs[0].layout.check(space, len(X))
     distances, ids, _ = ensemble.answer(queries, "nearest", 2, k=k)
-    expected = Naive(X, rows.targets, k, metric=metric, scaling=scaling, random_state=seed).kneighbors(queries, k)
+    expected = Naive(X, rows.targets, k, metric=metric, scaling=scaling, random_state=seed).kneighbors(
+        queries, k
+    )
     np.testing.assert_array_equal(ids, expected[1])
     np.testing.assert_array_equal(distances, expected[0])
 
@@ -48,7 +50,9 @@ def test_hard_rows(kind, plan):
 def test_sizes_at_the_edges_of_tiles(plan):
     rng = np.random.default_rng(1)
     for n_rows in EDGES:
-        X, queries = rows_and_queries("gaussian", rng, n_rows, int(rng.choice(EDGES[:11])), int(rng.integers(1, 14)))
+        X, queries = rows_and_queries(
+            "gaussian", rng, n_rows, int(rng.choice(EDGES[:11])), int(rng.integers(1, 14))
+        )
         for k in {1, min(n_rows, 16), min(n_rows, 17), n_rows}:
             assert_exact(X, queries, k, plan, rng)
 
@@ -84,6 +88,11 @@ def test_a_damaged_layout_is_refused():
     layout = Ensemble.build(Recipe(space, Rule(1), 1, 3), rows, "tree").packs[0].layout
     edges = layout.edges.copy()
     edges[0, 5] = 10**6
-    for change in [{"bounds": layout.bounds[:-1]}, {"edges": edges}, {"edges": layout.edges[1:]}, {"leaf": 0}]:
+    for change in [
+        {"bounds": layout.bounds[:-1]},
+        {"edges": edges},
+        {"edges": layout.edges[1:]},
+        {"leaf": 0},
+    ]:
         with pytest.raises(ValueError, match=r"segments|index"):
             Layout(**vars(layout) | change).check(space, len(X))

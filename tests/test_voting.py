@@ -73,7 +73,9 @@ def test_regressor(vote, weights, seed):
     X, y, queries, parameters, arguments = draw(seed, vote, weights)
     y = np.sqrt(y + 1.0)
     predictions = BigNNRegressor(**parameters).fit(X, y, **arguments).predict(queries)
-    np.testing.assert_allclose(predictions, Naive(X, y, **parameters, **arguments).regress(queries), rtol=1e-9)
+    np.testing.assert_allclose(
+        predictions, Naive(X, y, **parameters, **arguments).regress(queries), rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -85,9 +87,13 @@ def test_packs_and_memory_change_nothing(estimator, vote, seed):
     rows, rng = whole.packs[0].rows, np.random.default_rng(seed)
     by_shard = rows.shards // 2
     cuts = [rng.integers(4, size=len(rows)), by_shard, np.where(rng.random(len(rows)) < 0.02, -1, by_shard)]
-    questions = ["predictions", "explanation", "nearest"] + ["probabilities", "votes"] * bool(whole.recipe.n_classes)
+    questions = ["predictions", "explanation", "nearest"] + ["probabilities", "votes"] * bool(
+        whole.recipe.n_classes
+    )
     for cut, memory in zip(cuts, rng.permutation([None, 2000, 20_000]), strict=True):
-        packs = [whole.recipe.pack(rows[cut == number], "auto", 1) for number in rng.permutation(np.unique(cut))]
+        packs = [
+            whole.recipe.pack(rows[cut == number], "auto", 1) for number in rng.permutation(np.unique(cut))
+        ]
         for question in questions:
             parts = Ensemble(whole.recipe, packs, memory).answer(queries, question, 2, k=7)
             for part, expected in zip(parts, whole.answer(queries, question, 1, k=7), strict=True):

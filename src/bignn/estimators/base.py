@@ -62,8 +62,14 @@ class BigNN(BaseEstimator):
         X, encoder = inputs.training_matrix(X)
         column = partial(inputs.one_for_each_row, n_rows=len(X))
         classes, targets = self._classes_and_targets(column("y", y))
-        shard_labels, shards = (None, None) if shards is None else inputs.numbered("shards", column("shards", shards))
-        groups = None if groups is None else inputs.numbered("groups", column("groups", groups))[1].astype(np.int64)
+        shard_labels, shards = (
+            (None, None) if shards is None else inputs.numbered("shards", column("shards", shards))
+        )
+        groups = (
+            None
+            if groups is None
+            else inputs.numbered("groups", column("groups", groups))[1].astype(np.int64)
+        )
         weights = inputs.sample_weights(sample_weight, len(X))
         rows = Rows(X, np.arange(len(X)), targets, weights, shards, groups).counting()  # type: ignore[arg-type]
 
@@ -76,7 +82,9 @@ class BigNN(BaseEstimator):
     def _threads(self) -> int:
         return usable_threads(self.n_jobs)
 
-    def _choose(self, dataset: Dataset, classes: np.ndarray | None, shard_labels: np.ndarray | None) -> Choice:
+    def _choose(
+        self, dataset: Dataset, classes: np.ndarray | None, shard_labels: np.ndarray | None
+    ) -> Choice:
         """Check the parameters, and settle those left open."""
         if not len(dataset):
             raise ValueError("every sample weight is zero, so there are no rows to learn from")
@@ -86,7 +94,9 @@ class BigNN(BaseEstimator):
             totals = class_totals(dataset, len(classes))
             class_weights = parameters.class_weights_of(given["class_weight"], classes, totals)
         n_classes, own_shards = (0 if labels is None else len(labels) for labels in (classes, shard_labels))
-        request = parameters.request_of(given, (len(dataset), dataset.n_features), n_classes, class_weights, own_shards)
+        request = parameters.request_of(
+            given, (len(dataset), dataset.n_features), n_classes, class_weights, own_shards
+        )
         return choose(dataset, request, self._threads(), bool(self.verbose))
 
     def _adopt(
@@ -211,7 +221,9 @@ class BigNN(BaseEstimator):
                 "id": ids,
                 "label": pa.array(self.classes_).take(targets) if hasattr(self, "classes_") else targets,
                 "distance": distances,
-                "shard": shards.astype(np.int64) if self.shard_labels_ is None else self.shard_labels_[shards],
+                "shard": shards.astype(np.int64)
+                if self.shard_labels_ is None
+                else self.shard_labels_[shards],
                 "weight": weights,
             }
         )

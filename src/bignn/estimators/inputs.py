@@ -31,7 +31,9 @@ def as_matrix(X: Any, least_rows: int = 1) -> np.ndarray:
         raise ValueError(f"X is masked in row {row}, column {column}. Gaps are allowed in a data frame.")
     if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X
-    X = check_array(X, dtype="numeric", ensure_all_finite=False, ensure_min_samples=least_rows, input_name="X")
+    X = check_array(
+        X, dtype="numeric", ensure_all_finite=False, ensure_min_samples=least_rows, input_name="X"
+    )
     if X.dtype.kind not in "fiub":
         raise ValueError(f"X must hold numbers, not {X.dtype}. Text and dates are allowed in a data frame.")
     return X
@@ -49,7 +51,9 @@ def training_matrix(X: Any) -> "tuple[np.ndarray, Encoder | None]":
     return matrix, encoder
 
 
-def query_matrix(X: Any, encoder: "Encoder | None", n_features: int, scaling: float, owner: str) -> np.ndarray:
+def query_matrix(
+    X: Any, encoder: "Encoder | None", n_features: int, scaling: float, owner: str
+) -> np.ndarray:
     """The checked numbers of rows for a model that was fitted on `n_features` columns, scaled up to `scaling`."""
     if encoder and is_table(X):
         matrix = encoder.transform(X)
@@ -72,7 +76,9 @@ def _unnamed_table(X: Any) -> Any:
     from bignn.tables import Batch
 
     cells = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="X")
-    columns = {f"column{number}": pa.array(column, from_pandas=True) for number, column in enumerate(cells.T, 1)}
+    columns = {
+        f"column{number}": pa.array(column, from_pandas=True) for number, column in enumerate(cells.T, 1)
+    }
     return Batch(pa.table(columns), "X", named=False)
 
 
@@ -85,7 +91,9 @@ def one_for_each_row(name: str, values: Any, n_rows: int) -> np.ndarray:
             raise ValueError(f"{name} must hold one value for each row, not an array of shape {values.shape}")
         values = column_or_1d(values, warn=True)
     if len(values) != n_rows:
-        raise ValueError(f"X has {n_rows:,} rows but {name} has {len(values):,}: inconsistent numbers of samples")
+        raise ValueError(
+            f"X has {n_rows:,} rows but {name} has {len(values):,}: inconsistent numbers of samples"
+        )
     return values
 
 
@@ -121,7 +129,9 @@ def amounts(name: str, values: np.ndarray, least: float = -LARGEST) -> np.ndarra
     if wrong.any():
         row = wrong.argmax()
         found = "NaN" if np.isnan(numbers[row]) else "infinity" if np.isinf(numbers[row]) else numbers[row]
-        raise ValueError(f"{name} contains {found} in row {row}: it must hold numbers from {least:g} to {LARGEST:g}")
+        raise ValueError(
+            f"{name} contains {found} in row {row}: it must hold numbers from {least:g} to {LARGEST:g}"
+        )
     return numbers
 
 

@@ -54,7 +54,9 @@ def seed_of(random_state: Any) -> int:
         if not 0 <= int(random_state) < 2**64:
             raise ValueError(f"random_state must be from 0 to 2**64 - 1, not {random_state}")
         return int(random_state)
-    source = random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
+    source = (
+        random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
+    )
     return int.from_bytes(source.bytes(4))
 
 
@@ -71,7 +73,9 @@ def _scaling(scaling: Any, n_features: int) -> Any:
         return scaling and one_of("scaling", scaling, ("auto", "standard", "learned"))
     weights = np.array(scaling, np.float64)
     if weights.shape != (n_features,) or not ((weights >= 0) & (weights <= LARGEST)).all():
-        raise ValueError(f"scaling must hold a weight from 0 to {LARGEST:g} for each of the {n_features} features")
+        raise ValueError(
+            f"scaling must hold a weight from 0 to {LARGEST:g} for each of the {n_features} features"
+        )
     return weights
 
 
@@ -87,7 +91,9 @@ def class_weights_of(class_weight: Any, classes: np.ndarray, totals: np.ndarray)
             raise ValueError(f"class_weight names {unknown.pop()!r}, which is not among the classes")
         weights = np.array([class_weight.get(label, 1) for label in labels], np.float64)
         if not ((weights >= 1e-100) & (weights <= 1e100)).all():
-            raise ValueError(f"class_weight must hold numbers above 0, from 1e-100 to 1e100, not {class_weight!r}")
+            raise ValueError(
+                f"class_weight must hold numbers above 0, from 1e-100 to 1e100, not {class_weight!r}"
+            )
         return tuple(weights.tolist())
     if not isinstance(class_weight, str) or class_weight != "balanced":
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
@@ -100,7 +106,9 @@ def _n_shards(given: Mapping[str, Any], n_rows: int, own_shards: int) -> Any:
     ways = {"n_shards": n_shards != "auto", "gamma": gamma is not None, "shards": own_shards > 0}
     if sum(ways.values()) > 1:
         raise ValueError(f"{' and '.join(filter(ways.get, ways))} exclude each other: give one")
-    n_shards = own_shards or (n_shards if gamma is None else theory.n_shards(n_rows, fraction("gamma", gamma)))
+    n_shards = own_shards or (
+        n_shards if gamma is None else theory.n_shards(n_rows, fraction("gamma", gamma))
+    )
     if n_shards != "auto" and n_shards > min(n_rows, MOST_SHARDS):
         limit = f"the limit of {MOST_SHARDS:,}" if n_rows > MOST_SHARDS else f"the rows, n_samples={n_rows}"
         raise ValueError(f"n_shards={n_shards} is more than {limit}")
@@ -129,7 +137,9 @@ def request_of(
     vote, n_selected = one_of("vote", given["vote"], ("auto", *VOTES)), given["n_selected"]
     if n_selected is not None and vote != "selective":
         raise ValueError("n_selected goes with vote='selective'")
-    weights = "uniform" if given["weights"] is None else one_of("weights", given["weights"], ("auto", *WEIGHTS))
+    weights = (
+        "uniform" if given["weights"] is None else one_of("weights", given["weights"], ("auto", *WEIGHTS))
+    )
     return Request(
         n_neighbors=n_neighbors,
         n_shards=settled(_n_shards(given, shape[0], own_shards), 1),

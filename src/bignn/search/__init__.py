@@ -1,7 +1,7 @@
 """Exact nearest neighbours."""
 
 from bignn.search.choice import ALGORITHMS, choose_plan
-from bignn.search.distance import METRICS, Space, scramble
+from bignn.search.distance import METRICS, Space, scramble, searchable
 from bignn.search.frame import Queries
 from bignn.search.index import Index, Layout, Plan, arrange
 
@@ -16,4 +16,5 @@ __all__ = [
     "arrange",
     "choose_plan",
     "scramble",
+    "searchable",
 ]

@@ -62,7 +62,9 @@ def build_blocks(
     counts = -(-facts["size"] // TILE)
     facts["tile"] = np.cumsum(counts) - counts
     dtype = np.int32 if as_bytes else np.float32
-    tiles = aligned(counts.sum() * (words_in_a_row(frame.width, as_bytes) + 1) * TILE, dtype).reshape(counts.sum(), -1)
+    tiles = aligned(counts.sum() * (words_in_a_row(frame.width, as_bytes) + 1) * TILE, dtype).reshape(
+        counts.sum(), -1
+    )
     frames = aligned(len(facts) * 3 * padded(frame.width), np.float32).reshape(len(facts), 3, -1)
     manhattan = frame.space.metric == "manhattan"
 
@@ -78,7 +80,9 @@ def build_blocks(
 
 
 @inline
-def encode(point: np.ndarray, centre: np.ndarray, gain: float, offset: int, manhattan: bool, code: np.ndarray) -> Any:
+def encode(
+    point: np.ndarray, centre: np.ndarray, gain: float, offset: int, manhattan: bool, code: np.ndarray
+) -> Any:
     """Write a point's code. Returns the code's size as a value, its sum, and how far rounding moved it.
 
     Bytes saturate, which brings codes closer and never parts them, so it costs no error.
@@ -92,7 +96,11 @@ def encode(point: np.ndarray, centre: np.ndarray, gain: float, offset: int, manh
             errors = add_product(errors, values - unrounded, values - unrounded)
         sizes, sums = add_gap(sizes, values, manhattan), sums + values
         store_codes(code, column, values + offset if holds_bytes(code) else values)
-    error = np.sqrt(total(errors)) * 1.01 + 2 * LEVELS * EPSILON * np.sqrt(len(centre)) if holds_bytes(code) else 0.0
+    error = (
+        np.sqrt(total(errors)) * 1.01 + 2 * LEVELS * EPSILON * np.sqrt(len(centre))
+        if holds_bytes(code)
+        else 0.0
+    )
     return np.float64(total(sizes)), np.float64(total(sums)), error
 
 
@@ -104,7 +112,10 @@ def _bound(points: np.ndarray, sizes: np.ndarray, most: float, frame: np.ndarray
         lows, highs = spread(np.float32(np.inf)), spread(np.float32(-np.inf))
         for row in range(len(points)):
             if sizes[row] <= most:
-                lows, highs = minimum(lows, load(points[row], column)), maximum(highs, load(points[row], column))
+                lows, highs = (
+                    minimum(lows, load(points[row], column)),
+                    maximum(highs, load(points[row], column)),
+                )
         store(frame[LOWS], column, lows)
         store(frame[HIGHS], column, highs)
         if most < np.inf:
@@ -115,7 +126,12 @@ def _bound(points: np.ndarray, sizes: np.ndarray, most: float, frame: np.ndarray
 
 @kernel
 def _fill(
-    blocks: Blocks, group: np.ndarray, all_points: np.ndarray, manhattan: bool, sizes: np.ndarray, code: np.ndarray
+    blocks: Blocks,
+    group: np.ndarray,
+    all_points: np.ndarray,
+    manhattan: bool,
+    sizes: np.ndarray,
+    code: np.ndarray,
 ) -> None:
     for number in group:
         block, frame = blocks.facts[number], blocks.frames[number]

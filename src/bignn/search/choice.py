@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bignn.search.distance import Space
+from bignn.search.distance import Space, searchable
 from bignn.search.frame import leading_axes
 from bignn.search.index import Index, Plan, arrange
 
@@ -32,7 +32,7 @@ class _Trials:
         power = 1.0 if larger == size else min(1.0, np.log(excess) / np.log(size / self.sizes[0]))
         self.ks = [min(sample, max(1, round(k * (sample / size) ** power))) for sample in self.sizes]
         drawn = np.random.default_rng(0).choice(len(rows), min(len(rows), larger + _QUERIES), replace=False)
-        self.rows = rows[drawn]
+        self.rows = searchable(rows[drawn])
 
     def work(self, plan: Plan) -> np.ndarray:
         """The work of each kind that one query is expected to take in a segment."""
@@ -73,7 +73,7 @@ def choose_plan(space: Space, rows: np.ndarray, size: int, k: int, algorithm: st
         coarse = Plan("scan", True, directions)
         if coarse.uses_bytes(space):
             # Floats take four times the tiles' work, and can at best save that of the rows measured.
-            _, tiles, measuring = attempt(coarse)
+            tiles, measuring = attempt(coarse)[-2:]
             if measuring < 6 * tiles:
                 continue
         attempt(Plan("scan", False, directions))

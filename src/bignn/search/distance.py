@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bignn.search.compiling import frozen, inline, kernel, routine
 from bignn.search.vectors import SUMS, absolute, load_numbers, spread, total
@@ -63,6 +64,13 @@ class Space:
     def tie_ranks(self, ids: np.ndarray) -> np.ndarray:
         """Of rows at one distance, the one of lowest rank is nearest."""
         return scramble(ids.astype(np.uint64), np.uint64(self.seed))
+
+
+def searchable(rows: np.ndarray, otherwise: DTypeLike = np.float64) -> np.ndarray:
+    """Rows as kernels can read them: contiguous, and of uint8, float32 or float64."""
+    return np.ascontiguousarray(
+        rows, rows.dtype if rows.dtype in (np.uint8, np.float32, np.float64) else otherwise
+    )
 
 
 def scramble(numbers: Any, salt: np.uint64) -> Any:
@@ -159,7 +167,12 @@ def keep_nearest(table: Table, query: np.ndarray, rows: np.ndarray, distances: n
 
 @kernel
 def sort_nearest(
-    table: Table, queries: np.ndarray, asking: np.ndarray, counts: np.ndarray, found: np.ndarray, out: np.ndarray
+    table: Table,
+    queries: np.ndarray,
+    asking: np.ndarray,
+    counts: np.ndarray,
+    found: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Sort the first `counts[i, j]` rows of each list `found[i, j]`, and write their distances to `out`."""
     for i in range(found.shape[0]):

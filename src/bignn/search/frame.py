@@ -52,7 +52,9 @@ class Frame:
         self.space, self.axes = space, axes
         self.columns = sample.shape[1]
         self.width = self.columns if axes is None else len(axes)
-        self.weights = frozen(np.ones(self.columns) if space.metric == "cosine" else space.scaling, np.float64)
+        self.weights = frozen(
+            np.ones(self.columns) if space.metric == "cosine" else space.scaling, np.float64
+        )
         self.centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
         sizes = np.abs((sample - self.centre) * self.weights).max(axis=1)
         typical = np.median(sizes[sizes > 0]) if sizes.any() else 1.0
@@ -71,10 +73,22 @@ class Frame:
 
     def _place(self, prepared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = len(prepared)
-        points = np.zeros((count if self.axes is None else padded(count, GROUP), padded(self.columns)), np.float32)
+        points = np.zeros(
+            (count if self.axes is None else padded(count, GROUP), padded(self.columns)), np.float32
+        )
         slack = np.empty(count)
         manhattan = self.space.metric == "manhattan"
-        _place(prepared, self.centre, self.weights, self.scale, manhattan, self.rounding, self.underflow, points, slack)
+        _place(
+            prepared,
+            self.centre,
+            self.weights,
+            self.scale,
+            manhattan,
+            self.rounding,
+            self.underflow,
+            points,
+            slack,
+        )
         if self.axes is None:
             return points, slack
         projected = np.empty((len(points), len(self.tiles) * TILE), np.float32)
@@ -83,7 +97,9 @@ class Frame:
 
     def queries(self, rows: np.ndarray) -> Queries:
         exact = self.space.prepare(rows)
-        return Queries(exact, *self._place(exact), self.growth, self.scale, np.zeros((len(rows), 3), np.float32))
+        return Queries(
+            exact, *self._place(exact), self.growth, self.scale, np.zeros((len(rows), 3), np.float32)
+        )
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """The points of a few rows, with zeros up to a multiple of LANES."""
@@ -118,7 +134,9 @@ def leading_axes(space: Space, rows: np.ndarray, share: float) -> np.ndarray | N
         within = sample @ axes
         variances, rotation = np.linalg.eigh(within.T @ within)
         count = padded(1 + int(np.searchsorted(np.cumsum(variances[::-1]), share * np.sum(sample**2))), 4)
-        return (axes @ rotation[:, ::-1][:, :count]).T.astype(np.float32, order="C") if count <= most else None
+        return (
+            (axes @ rotation[:, ::-1][:, :count]).T.astype(np.float32, order="C") if count <= most else None
+        )
 
 
 def _as_tiles(axes: np.ndarray) -> np.ndarray:

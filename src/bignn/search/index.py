@@ -27,10 +27,14 @@ class Plan:
     algorithm: str  # "tree" or "scan"
     coarse: bool = False  # whether a byte a column tells the rows apart well enough for the scan
     axes: np.ndarray | None = None  # the directions that the scan projects on
-    work: float = 0.0  # that a query is expected to take in a segment, in about a cycle's worth of instructions
+    work: float = (
+        0.0  # that a query is expected to take in a segment, in about a cycle's worth of instructions
+    )
 
     def uses_bytes(self, space: Space) -> bool:
-        return self.coarse and BYTE_PRODUCTS and space.metric != "manhattan" and len(space.scaling) < MOST_BYTES
+        return (
+            self.coarse and BYTE_PRODUCTS and space.metric != "manhattan" and len(space.scaling) < MOST_BYTES
+        )
 
 
 @dataclass(frozen=True)
@@ -48,18 +52,37 @@ class Layout:
 
     def check(self, space: Space, n_rows: int) -> None:
         """Raise ValueError unless a kernel can safely follow this layout."""
-        for name, offsets in (("segments", self.bounds), ("runs", self.runs if len(self.runs) else self.bounds)):
-            whole = offsets.ndim == 1 and len(offsets) > 1 and offsets[0] == 0 and offsets[-1] == n_rows <= MOST_ROWS
+        for name, offsets in (
+            ("segments", self.bounds),
+            ("runs", self.runs if len(self.runs) else self.bounds),
+        ):
+            whole = (
+                offsets.ndim == 1
+                and len(offsets) > 1
+                and offsets[0] == 0
+                and offsets[-1] == n_rows <= MOST_ROWS
+            )
             if not whole or (offsets[1:] <= offsets[:-1]).any():
                 raise ValueError(f"the {name} do not cover the rows")
         if len(self.runs) and not np.array_equal(self.runs[self.run_bounds()], self.bounds):
             raise ValueError("a run of equal rows crosses segments")
-        if self.plan.algorithm not in ("tree", "scan") or self.leaf < 1 or self.edges.shape[1:] != (LANES + 1,):
+        if (
+            self.plan.algorithm not in ("tree", "scan")
+            or self.leaf < 1
+            or self.edges.shape[1:] != (LANES + 1,)
+        ):
             raise ValueError("the index is of no known kind")
         axes = self.plan.axes
         if axes is not None:
-            fitting = space.metric != "manhattan" and axes.ndim == 2 and 0 < len(axes) <= space.width == axes.shape[1] and _uses_tiles(self)
-            if not fitting or not np.allclose(np.einsum("ik,jk->ij", axes, axes), np.eye(len(axes)), atol=1e-4):
+            fitting = (
+                space.metric != "manhattan"
+                and axes.ndim == 2
+                and 0 < len(axes) <= space.width == axes.shape[1]
+                and _uses_tiles(self)
+            )
+            if not fitting or not np.allclose(
+                np.einsum("ik,jk->ij", axes, axes), np.eye(len(axes)), atol=1e-4
+            ):
                 raise ValueError("the index's axes do not fit the rows")
         link(self.run_bounds(), self.edges, self.leaf)
 
@@ -69,7 +92,13 @@ def _uses_tiles(layout: Layout) -> bool:
 
 
 def arrange(
-    space: Space, plan: Plan, rows: np.ndarray, ids: np.ndarray, chosen: np.ndarray, bounds: np.ndarray, threads: int
+    space: Space,
+    plan: Plan,
+    rows: np.ndarray,
+    ids: np.ndarray,
+    chosen: np.ndarray,
+    bounds: np.ndarray,
+    threads: int,
 ) -> tuple[np.ndarray, Layout]:
     """Reorder `chosen`, the row numbers of all the segments end to end, for searching."""
     if len(chosen) > MOST_ROWS:
@@ -111,7 +140,9 @@ class Index:
         else:
             self.filter = build_tree(self.frame, rows, runs, bounds, edges, nodes, threads)
 
-    def nearest(self, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray) -> tuple[np.ndarray, tuple]:
+    def nearest(
+        self, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray
+    ) -> tuple[np.ndarray, tuple]:
         """For query `asking[i]`, the `ks[j]` nearest rows of segment `first + j`, in any order; and the work."""
         found = np.zeros((len(asking), len(ks), int(ks.max())), np.int32)
         return found, self.filter.search(self.table, queries, asking, first, ks, found)

@@ -36,7 +36,11 @@ def partition(
         edges[:, 0] = starts[nodes]
         jobs = [edges[span] for span in spans(len(edges), 1 + len(edges) // (8 * threads))]
         busy = min(threads, 1 + int((edges[:, -1] - edges[:, 0]).sum()) // 8192)
-        run(lambda job: _divide(points, width, keys, leaf, job, np.empty(padded(width), np.float32)), jobs, busy)
+        run(
+            lambda job: _divide(points, width, keys, leaf, job, np.empty(padded(width), np.float32)),
+            jobs,
+            busy,
+        )
         levels.append(edges)
         starts, ends = edges[:, :-1].ravel(), edges[:, 1:].ravel()
     return keys.astype(np.int32), np.concatenate(levels)

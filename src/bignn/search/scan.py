@@ -64,7 +64,13 @@ class Scan(NamedTuple):
     runs: np.ndarray
 
     def search(
-        self, table: Table, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray, found: np.ndarray
+        self,
+        table: Table,
+        queries: Queries,
+        asking: np.ndarray,
+        first: int,
+        ks: np.ndarray,
+        found: np.ndarray,
     ) -> tuple[float, ...]:
         """Fill `found`, and return the work of each kind, in about a cycle's worth of instructions."""
         width, (_, size), dtype = queries.points.shape[1], self.blocks.tiles.shape, self.blocks.tiles.dtype
@@ -111,12 +117,22 @@ def _floor(block: Any, terms: np.ndarray, reach: float, width: int, metric: int,
 
 
 @routine
-def _next_hit(tiles: np.ndarray, first: int, end: int, codes: Any, floors: Any, masks: Any, manhattan: bool) -> int:
+def _next_hit(
+    tiles: np.ndarray, first: int, end: int, codes: Any, floors: Any, masks: Any, manhattan: bool
+) -> int:
     """The first tile in which a score reaches its floor, or `end`. `masks` then tells which scores did."""
     for tile in range(first, end):
         a, b, c, d, e, f = scores(tiles[tile], codes, manhattan)
-        some = (folded_maximum(a) >= floors[0]) | (folded_maximum(b) >= floors[1]) | (folded_maximum(c) >= floors[2])
-        rest = (folded_maximum(d) >= floors[3]) | (folded_maximum(e) >= floors[4]) | (folded_maximum(f) >= floors[5])
+        some = (
+            (folded_maximum(a) >= floors[0])
+            | (folded_maximum(b) >= floors[1])
+            | (folded_maximum(c) >= floors[2])
+        )
+        rest = (
+            (folded_maximum(d) >= floors[3])
+            | (folded_maximum(e) >= floors[4])
+            | (folded_maximum(f) >= floors[5])
+        )
         if some | rest:
             masks[0], masks[1], masks[2] = a >= floors[0], b >= floors[1], c >= floors[2]
             masks[3], masks[4], masks[5] = d >= floors[3], e >= floors[4], f >= floors[5]
@@ -135,13 +151,17 @@ def _scan_block(
         desk.floors[member] = 2**31 - 1 if holds_bytes(tiles) else np.inf
     for member in range(len(group)):
         point, terms = queries.points[lists.states[group[member]].query], desk.terms[member]
-        terms[0], terms[1], terms[2] = encode(point, centre, block.gain, np.int64(0), manhattan, desk.codes[member])
+        terms[0], terms[1], terms[2] = encode(
+            point, centre, block.gain, np.int64(0), manhattan, desk.codes[member]
+        )
 
     tile, end, measured = block.tile, block.tile + (block.size + TILE - 1) // TILE, 0
     while tile < end:
         for member in range(len(group)):
             reach = lists.states[group[member]].reach
-            desk.floors[member] = _floor(block, desk.terms[member], reach, len(centre), table.metric, holds_bytes(tiles))
+            desk.floors[member] = _floor(
+                block, desk.terms[member], reach, len(centre), table.metric, holds_bytes(tiles)
+            )
         waiting = 0
         while waiting < _PATIENCE:
             tile = _next_hit(tiles, tile, end, desk.codes, desk.floors, desk.masks, manhattan)
@@ -166,7 +186,15 @@ def _scan_block(
         for hit in range(waiting):
             slot, point = desk.hits[hit, 0], desk.hits[hit, 1]
             deciding = distance(table, first_row(scan.runs, point), queries.exact[lists.states[slot].query])
-            offer(lists, slot, table, queries, measured_value(deciding, queries.scale, table.metric), scan.runs, point)
+            offer(
+                lists,
+                slot,
+                table,
+                queries,
+                measured_value(deciding, queries.scale, table.metric),
+                scan.runs,
+                point,
+            )
         measured += waiting
     return measured
 
@@ -214,7 +242,9 @@ def _search(
                         visitors += (to_box <= reach) & (to_centre <= as_value(ball, table.metric))
                         tests += 1
                 for at in range(0, visitors, GROUP):
-                    hits += _scan_block(scan, block, near[at : min(at + GROUP, visitors)], table, queries, lists, desk)
+                    hits += _scan_block(
+                        scan, block, near[at : min(at + GROUP, visitors)], table, queries, lists, desk
+                    )
                 tiles += visitors * ((facts.size + TILE - 1) // TILE)
             missed = 0
             for slot in unfinished[:count]:

@@ -56,7 +56,9 @@ def shortlists(slots: int, k: int) -> Shortlists:
     room = 3 * k + 12 * LANES
     values = np.empty((slots, room), np.float32)
     best = np.empty((slots, LANES), np.float32)
-    return Shortlists(np.empty(slots, _STATE), best, values, np.empty((slots, room), np.int32), np.empty(room))
+    return Shortlists(
+        np.empty(slots, _STATE), best, values, np.empty((slots, room), np.int32), np.empty(room)
+    )
 
 
 @inline
@@ -158,7 +160,9 @@ def _tighten(lists: Shortlists, slot: int, table: Table, queries: Queries, last:
 
 
 @inline
-def begin(lists: Shortlists, slot: int, queries: Queries, query: int, k: int, guessing: bool, metric: int) -> None:
+def begin(
+    lists: Shortlists, slot: int, queries: Queries, query: int, k: int, guessing: bool, metric: int
+) -> None:
     """Empty a slot. Shards are samples of one distribution, so earlier ones may suggest how far to look."""
     state = lists.states[slot]
     seen, least, most = queries.radii[query, 0], queries.radii[query, 1], queries.radii[query, 2]
@@ -186,7 +190,9 @@ def admit(lists: Shortlists, slot: int, table: Table, queries: Queries, count: i
 
 
 @inline
-def offer(lists: Shortlists, slot: int, table: Table, queries: Queries, value: float, runs: Any, point: int) -> None:
+def offer(
+    lists: Shortlists, slot: int, table: Table, queries: Queries, value: float, runs: Any, point: int
+) -> None:
     """Take in the rows of one point. Equal rows lie in the order that settles ties, so k of them suffice."""
     state = lists.states[slot]
     if value <= state.reach:

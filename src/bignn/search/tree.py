@@ -1,7 +1,7 @@
 """A tree of bounding boxes, in which one pass over the columns tests LANES boxes or a leaf's rows.
 
-    points  [ leaf: column 0 of its rows | column 1 | … ][ next leaf ] …
-    boxes   [ node: lows of column 0, a lane a child | highs of column 0 | lows of column 1 | … ] …
+points  [ leaf: column 0 of its rows | column 1 | … ][ next leaf ] …
+boxes   [ node: lows of column 0, a lane a child | highs of column 0 | lows of column 1 | … ] …
 """
 
 from typing import Any, NamedTuple
@@ -44,7 +44,13 @@ class Tree(NamedTuple):
     depth: int
 
     def search(
-        self, table: Table, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray, found: np.ndarray
+        self,
+        table: Table,
+        queries: Queries,
+        asking: np.ndarray,
+        first: int,
+        ks: np.ndarray,
+        found: np.ndarray,
     ) -> tuple[float, ...]:
         """Fill `found`, and return the work of each kind, in about a cycle's worth of instructions."""
         path = np.empty((self.depth + 1, 2 * LANES), np.int32)
@@ -62,7 +68,13 @@ class Tree(NamedTuple):
 
 
 def build_tree(
-    frame: Frame, rows: np.ndarray, runs: np.ndarray, bounds: np.ndarray, edges: np.ndarray, nodes: Nodes, threads: int
+    frame: Frame,
+    rows: np.ndarray,
+    runs: np.ndarray,
+    bounds: np.ndarray,
+    edges: np.ndarray,
+    nodes: Nodes,
+    threads: int,
 ) -> Tree:
     points = frame.all_points(rows, runs[:-1] if len(runs) else None, threads)
     boxes = aligned(len(edges) * frame.width * 2 * LANES, np.float32).reshape(-1, frame.width, 2, LANES)
@@ -70,13 +82,26 @@ def build_tree(
     _fill(points, boxes, edges, nodes.children, nodes.cuts, scratch)
     boxes = boxes.reshape(len(edges), frame.width * 2 * LANES)
     return Tree(
-        frame.width, frozen(points), frozen(boxes), edges, nodes.children, nodes.roots, bounds, runs, nodes.depth
+        frame.width,
+        frozen(points),
+        frozen(boxes),
+        edges,
+        nodes.children,
+        nodes.roots,
+        bounds,
+        runs,
+        nodes.depth,
     )
 
 
 @kernel
 def _fill(
-    points: np.ndarray, boxes: np.ndarray, edges: np.ndarray, children: np.ndarray, cuts: np.ndarray, scratch: Any
+    points: np.ndarray,
+    boxes: np.ndarray,
+    edges: np.ndarray,
+    children: np.ndarray,
+    cuts: np.ndarray,
+    scratch: Any,
 ) -> None:
     """Turn each leaf from rows to columns, and bound each node's children, from the bottom up."""
     width = boxes.shape[1]
@@ -89,7 +114,11 @@ def _fill(
                 block[column * size + row] = scratch[row * width + column]
     for node in range(len(edges) - 1, -1, -1):
         for part in range(LANES):
-            child, start, size = children[node, part], edges[node, part], edges[node, part + 1] - edges[node, part]
+            child, start, size = (
+                children[node, part],
+                edges[node, part],
+                edges[node, part + 1] - edges[node, part],
+            )
             for column in range(width):
                 if child >= 0:
                     lows, highs = boxes[child, column, 0], boxes[child, column, 1]
@@ -107,7 +136,10 @@ def _box_keys(tree: Tree, node: int, query: np.ndarray, manhattan: bool) -> Any:
     boxes, gaps = tree.boxes[node], spread(np.float32(0))
     for column in range(tree.width):
         value = spread(query[column])
-        below, above = load(boxes, 2 * LANES * column) - value, value - load(boxes, 2 * LANES * column + LANES)
+        below, above = (
+            load(boxes, 2 * LANES * column) - value,
+            value - load(boxes, 2 * LANES * column + LANES),
+        )
         gaps = add_gap(gaps, maximum(maximum(below, above), 0), manhattan)
     return (bits_of(gaps) & -LANES) + lane_numbers()
 
@@ -187,7 +219,11 @@ def _search(
                         break
                     node, part = path[depth, LANES], key & (LANES - 1)
                     path[depth, LANES + 1] = key + 1
-                    child, start, end = tree.children[node, part], tree.edges[node, part], tree.edges[node, part + 1]
+                    child, start, end = (
+                        tree.children[node, part],
+                        tree.edges[node, part],
+                        tree.edges[node, part + 1],
+                    )
                 if finish(lists, slot, table, queries, found[i, j]):
                     break
     return visits, candidates

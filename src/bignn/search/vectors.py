@@ -68,7 +68,10 @@ class _Call:
 
     def address(self, kind: Any, size: Any) -> Any:
         """A pointer to `size` items of the array in argument 0, from the index in argument 1."""
-        array, index = self.context.make_array(self.kinds[0])(self.context, self.ir, self.values[0]), self.scalar(1)
+        array, index = (
+            self.context.make_array(self.kinds[0])(self.context, self.ir, self.values[0]),
+            self.scalar(1),
+        )
         if config.BOUNDSCHECK:
             for item in (index, self.ir.add(index, self.ir.sub(size, _I64(1)))):
                 cgutils.do_boundscheck(self.context, self.ir, item, array.nitems)
@@ -193,7 +196,9 @@ def load_numbers(call: _Call) -> Any:
 
     def read(lane: Any, widen: Callable[[Any, Any], Any]) -> None:
         kind = ir.VectorType(lane, SUMS)
-        stored = call.llvm(f"masked.load.{_suffix(kind)}.p0", kind, call.address(kind, size), _I32(1), mask, kind(None))
+        stored = call.llvm(
+            f"masked.load.{_suffix(kind)}.p0", kind, call.address(kind, size), _I32(1), mask, kind(None)
+        )
         builder.store(widen(stored, call.result), numbers)
 
     with builder.if_else(builder.icmp_signed("==", itemsize, _I64(4))) as (single, other):

@@ -73,7 +73,9 @@ class Agenda:
                 for number in holders:
                     first, last = np.searchsorted(packs[number].shards, [shards[0], shards[-1] + 1]).tolist()
                     if first < last:
-                        parts.append(Part(number, first, np.searchsorted(shards, packs[number].shards[first:last])))
+                        parts.append(
+                            Part(number, first, np.searchsorted(shards, packs[number].shards[first:last]))
+                        )
                 steps.append(Step(shards, parts))
         return steps
 
@@ -81,7 +83,9 @@ class Agenda:
         """How many queries go in a batch, and how many threads they can keep busy."""
         threads = int(max(1, min(threads, n_queries * self.work // _THREAD_WORK)))
         # Several batches a thread even out their ends, but short ones would each read all the rows.
-        rounds = max(-(-n_queries // (self._batch * threads)), min(4 * (threads > 1), n_queries // (384 * threads)), 1)
+        rounds = max(
+            -(-n_queries // (self._batch * threads)), min(4 * (threads > 1), n_queries // (384 * threads)), 1
+        )
         return max(1, -(-n_queries // (rounds * threads))), threads
 
 

@@ -56,7 +56,11 @@ class Recipe:
         k, shared = self.rule.n_neighbors, self.random and not self.pooled
         available = float(places.sum() if self.pooled else places.min() if shared else places.max())
         if k > available * (1 + 1e-9):
-            where = "" if self.pooled else f" in the {'smallest' if shared else 'largest'} of {self.n_shards:,} shards"
+            where = (
+                ""
+                if self.pooled
+                else f" in the {'smallest' if shared else 'largest'} of {self.n_shards:,} shards"
+            )
             raise ValueError(
                 f"n_neighbors={k} is more than the rows available{where}: n_samples={available:.10g},"
                 " a row counting as its sample weight"
@@ -71,7 +75,9 @@ class Ensemble:
         self._agendas: dict[tuple[str, int], tuple[Agenda, list[Stage]]] = {}
 
     @classmethod
-    def build(cls, recipe: Recipe, rows: Rows, algorithm: str | Plan = "auto", threads: int = 1) -> "Ensemble":
+    def build(
+        cls, recipe: Recipe, rows: Rows, algorithm: str | Plan = "auto", threads: int = 1
+    ) -> "Ensemble":
         """One pack of rows in memory."""
         rows = recipe.deal(rows)
         assert rows.shards is not None
@@ -119,7 +125,9 @@ class Ensemble:
                 stages[-1].append((step, part))
         return stages
 
-    def answer(self, X: np.ndarray, question: str, threads: int, advance: Advance = silent, k: int = 0) -> Answer:
+    def answer(
+        self, X: np.ndarray, question: str, threads: int, advance: Advance = silent, k: int = 0
+    ) -> Answer:
         """Answer a question about checked queries, of which there is at least one. `advance` counts them."""
         agenda, stages = self._planned(question, k)
         size, busy = agenda.batches(len(X), threads)
@@ -136,7 +144,9 @@ class Ensemble:
         else:
             assert self.memory is not None
             waves = spans(len(X), max(1, self.memory // (32 * (agenda.held + 4))))
-            answers = [each for wave in waves for each in self._in_turn(X[wave], agenda, stages, threads, advance)]
+            answers = [
+                each for wave in waves for each in self._in_turn(X[wave], agenda, stages, threads, advance)
+            ]
         return answers[0] if len(answers) == 1 else tuple(map(np.concatenate, zip(*answers, strict=True)))
 
     def _in_turn(

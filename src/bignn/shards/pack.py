@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bignn.search import Index, Layout, Plan, Queries, Space, arrange
+from bignn.search import Index, Layout, Plan, Queries, Space, arrange, searchable
 from bignn.search.compiling import frozen
 from bignn.shards.rows import Rows, narrowest
 from bignn.threads import run, spans
@@ -23,14 +23,12 @@ class Pack:
     def build(cls, space: Space, plan: Plan, rows: Rows, pooled: bool, threads: int) -> "Pack":
         """Copy rows that have their shards into a pack. Shards that are `pooled` share one segment."""
         assert rows.shards is not None
-        X, dtype = rows.X, narrowest(rows.X)
-        if not X.flags.c_contiguous or X.dtype not in (np.uint8, np.float32, np.float64):
-            X = np.ascontiguousarray(X, dtype)
+        dtype = narrowest(rows.X)
+        X = searchable(rows.X, dtype)
         chosen, bounds = np.arange(len(rows)), np.array([0, len(rows)])
         if not pooled:
             chosen = np.argsort(rows.shards, kind="stable")
-            bounds = np.append(0, np.unique(np.cumsum(np.bincount(rows.shards))))
-            bounds = bounds[1:] if bounds[1] == 0 else bounds
+            bounds = np.unique(np.append(0, np.cumsum(np.bincount(rows.shards))))
         order, layout = arrange(space, plan, X, rows.ids, chosen, bounds, threads)
 
         def copy(field: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -103,4 +101,6 @@ class Pack:
         real, rows, found = distances < np.inf, self.rows, found.astype(np.intp)
         assert rows.shards is not None
         says = real.astype(np.float64) if weights is None else weights.take(found) * real
-        return Neighbours(distances, rows.ids.take(found), rows.targets.take(found), says, rows.shards.take(found))
+        return Neighbours(
+            distances, rows.ids.take(found), rows.targets.take(found), says, rows.shards.take(found)
+        )

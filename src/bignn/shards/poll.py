@@ -16,7 +16,9 @@ from bignn.voting.neighbours import end_to_end
 class Asker:
     """Puts a batch of queries to packs whose indexes are at hand."""
 
-    def __init__(self, agenda: Agenda, packs: Sequence[Pack], indexes: Mapping[int, Index], X: np.ndarray) -> None:
+    def __init__(
+        self, agenda: Agenda, packs: Sequence[Pack], indexes: Mapping[int, Index], X: np.ndarray
+    ) -> None:
         self.agenda, self.packs, self.indexes, self.X = agenda, packs, indexes, X
         self._queries: dict[int, Queries] = {}
 
@@ -65,7 +67,9 @@ class Poll:
         self.agenda, self.X, self.tally = agenda, X, agenda.tally(agenda.panel, len(X))
         self._lists: list[Neighbours] = []
 
-    def visit(self, visits: Sequence[tuple[Step, Part]], packs: Sequence[Pack], indexes: Mapping[int, Index]) -> None:
+    def visit(
+        self, visits: Sequence[tuple[Step, Part]], packs: Sequence[Pack], indexes: Mapping[int, Index]
+    ) -> None:
         """Take the agenda's next parts."""
         agenda, tally = self.agenda, self.tally
         asker = Asker(agenda, packs, indexes, self.X)

@@ -35,7 +35,9 @@ class Rows:
     ids: np.ndarray  # int64
     targets: np.ndarray  # int32 positions among the sorted classes, or float64 for regression
     weights: np.ndarray | None = None  # float64 above zero; None if all are 1
-    shards: np.ndarray | None = None  # numbers from 0; None until the rows are dealt, unless the user gave them
+    shards: np.ndarray | None = (
+        None  # numbers from 0; None until the rows are dealt, unless the user gave them
+    )
     groups: np.ndarray | None = None  # int64; rows of one group never validate each other
 
     @property
@@ -60,7 +62,9 @@ class Rows:
         fields: dict[str, Any] = {name: [vars(block)[name] for block in blocks] for name in vars(blocks[0])}
         if any(block.weights is not None for block in blocks):
             fields["weights"] = [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
-        return Rows(**{name: None if each[0] is None else np.concatenate(each) for name, each in fields.items()})
+        return Rows(
+            **{name: None if each[0] is None else np.concatenate(each) for name, each in fields.items()}
+        )
 
 
 def class_totals(dataset: Dataset, n_classes: int) -> np.ndarray:

@@ -71,7 +71,9 @@ class Panel:
         self.masses = np.sign(sizes) if random or self.pooled else sizes
         self.ks = np.full(len(sizes), rule.n_neighbors)
         if not (random or self.pooled):
-            self.ks = np.maximum(1, np.rint(self.ks * sizes * len(self.voters) / sizes.sum())).astype(np.int64)
+            self.ks = np.maximum(1, np.rint(self.ks * sizes * len(self.voters) / sizes.sum())).astype(
+                np.int64
+            )
         self.remaining = self.masses.sum() - np.cumsum(self.masses)
         alike = random and len(self.voters) == len(sizes) and self.vote == "majority"
         self.enough = boundary(len(sizes), n_classes, rule.early_stop if alike else 0.0)
@@ -92,7 +94,13 @@ class Panel:
         return self.rule.weights == "uniform" and not (needs.neighbours or needs.means)
 
     def report_found(
-        self, needs: Needs, shards: np.ndarray, found: np.ndarray, ks: np.ndarray, labels: np.ndarray, sort: Callable
+        self,
+        needs: Needs,
+        shards: np.ndarray,
+        found: np.ndarray,
+        ks: np.ndarray,
+        labels: np.ndarray,
+        sort: Callable,
     ) -> Report:
         """Report on unordered rows of equal weight. `sort(counts)` sorts that much of each list in place."""
         ties = FIRST_CLASS if self.pooled or not needs.winners else UNSETTLED
@@ -106,12 +114,16 @@ class Panel:
         """Report on each shard's sorted neighbours."""
         weighed = self._weigh(neighbours, self.ks[shards, None])
         if needs.means:
-            return Report(shards, neighbours=weighed.last()._replace(targets=mean(weighed.targets, weighed.weights)))
+            return Report(
+                shards, neighbours=weighed.last()._replace(targets=mean(weighed.targets, weighed.weights))
+            )
         if needs.neighbours:
             return Report(shards, neighbours=weighed)
         return Report(shards, *self.count(needs.shares, shards[None], weighed))
 
-    def count(self, with_shares: bool, shards: np.ndarray, weighed: Neighbours) -> tuple[np.ndarray, np.ndarray]:
+    def count(
+        self, with_shares: bool, shards: np.ndarray, weighed: Neighbours
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The winner of each list, and the sum of their class shares. `shards` may differ by query."""
         ks, ties = np.full(shards.shape[1], weighed.ids.shape[2]), FIRST_CLASS if self.pooled else FIRST_ROW
         labels = frozen(np.arange(self.n_classes), np.int32)

@@ -194,7 +194,13 @@ class Explanation(_Selection):
         totals = np.cumsum(lists.weights, axis=2)[..., -1:]
         weights = lists.weights / totals * (masses / masses.sum(axis=1, keepdims=True))
         real = np.isfinite(lists.distances)
-        columns = (lists.ids, lists.targets, self.panel.space.reported(lists.distances), lists.shards, weights)
+        columns = (
+            lists.ids,
+            lists.targets,
+            self.panel.space.reported(lists.distances),
+            lists.shards,
+            weights,
+        )
         return real.sum(axis=(1, 2)), *(column[real] for column in columns)
 
 
