@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share: fitting, asking the ensemble, and the neighbours themselves."""
+"""What the classifier and the regressor share: fitting, asking the ensemble, and finding neighbours."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -27,6 +27,7 @@ class BigNN(BaseEstimator):
     algorithm: str
     n_jobs: int | None
     verbose: bool
+    feature_names_in_: np.ndarray
 
     def _classes_and_targets(self, y: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
         """The sorted classes, or None for regression, and the targets that the rows are to hold."""
@@ -71,7 +72,7 @@ class BigNN(BaseEstimator):
             else inputs.numbered("groups", column("groups", groups))[1].astype(np.int64)
         )
         weights = inputs.sample_weights(sample_weight, len(X))
-        rows = Rows(X, np.arange(len(X)), targets, weights, shards, groups).counting()  # type: ignore[arg-type]
+        rows = Rows(X, np.arange(len(X)), targets, weights, shards, groups).counting()
 
         recipe, results = self._choose(rows, classes, shard_labels)
         if recipe.space.scaling.max() > 1:
@@ -115,7 +116,8 @@ class BigNN(BaseEstimator):
         if classes is not None:
             self.classes_ = classes
         self.n_features_in_ = len(space.scaling)
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if encoder:
             names = [column.name for column in encoder.columns if column.name not in encoder.roles.values()]
             self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
@@ -194,7 +196,7 @@ class BigNN(BaseEstimator):
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> sparse.csr_matrix:
-        """Give `kneighbors` as a sparse matrix, queries × ids, of ones or, with `mode="distance"`, of distances."""
+        """Give `kneighbors` as a sparse matrix, queries × ids, in the mode "connectivity" or "distance"."""
         connectivity = parameters.one_of("mode", mode, ("connectivity", "distance")) == "connectivity"
         distances, ids = self.kneighbors(X, n_neighbors)
         values = np.ones(ids.size) if connectivity else distances.ravel()

@@ -54,7 +54,7 @@ def training_matrix(X: Any) -> "tuple[np.ndarray, Encoder | None]":
 def query_matrix(
     X: Any, encoder: "Encoder | None", n_features: int, scaling: float, owner: str
 ) -> np.ndarray:
-    """The checked numbers of rows for a model that was fitted on `n_features` columns, scaled up to `scaling`."""
+    """The checked numbers of rows for a model of `n_features` columns, scaled by up to `scaling`."""
     if encoder and is_table(X):
         matrix = encoder.transform(X)
     elif encoder and encoder.feature_names != [column.name for column in encoder.columns]:
@@ -118,7 +118,8 @@ def numbered(name: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def classes_and_targets(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     classes, targets = numbered("y", y)
     if classes.dtype.kind in "fc":
-        check_classification_targets(classes.repeat(2))  # refuses continuous values
+        with np.errstate(invalid="ignore"):
+            check_classification_targets(classes.repeat(2))  # refuses continuous values
     return classes, targets
 
 

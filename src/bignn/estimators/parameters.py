@@ -122,7 +122,7 @@ def request_of(
     class_weights: tuple[float, ...] | None,
     own_shards: int,
 ) -> Request:
-    """The request that an estimator's parameters make, for rows of this shape in `own_shards` shards or none."""
+    """What an estimator's parameters ask for. `own_shards` is 0 unless the user gave the shards."""
     n_neighbors, tune = _count_or_auto("n_neighbors", given["n_neighbors"]), given["tune"]
     if not isinstance(tune, bool | np.bool_):
         if not isinstance(tune, str) or tune != "auto":

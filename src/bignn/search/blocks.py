@@ -105,8 +105,8 @@ def encode(
 
 
 @inline
-def _bound(points: np.ndarray, sizes: np.ndarray, most: float, frame: np.ndarray) -> float:
-    """Write the box and centre of the points whose size is at most `most`, and return the box's longest side."""
+def _bound(points: np.ndarray, sizes: np.ndarray, most: float, frame: np.ndarray) -> np.float32:
+    """Write the box and centre of the points of size up to `most`, and return the box's longest side."""
     side = np.float32(0)
     for column in range(0, points.shape[1], LANES):
         lows, highs = spread(np.float32(np.inf)), spread(np.float32(-np.inf))

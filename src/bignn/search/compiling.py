@@ -11,19 +11,23 @@ import numpy as np
 from numba.core import codegen, config
 from numpy.typing import DTypeLike
 
-_features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_settings = vars(config)
+_features = _settings["CPU_FEATURES"]
+_features = codegen.get_host_cpu_features() if _features is None else _features
 FEATURES = frozenset(name[1:] for name in _features.split(",") if name.startswith("+"))
 
+CHECKED = bool(_settings["BOUNDSCHECK"])
 AVX512 = "avx512f" in FEATURES
 #: Whether one instruction multiplies and adds four pairs of bytes in each lane.
 BYTE_PRODUCTS = ("avx512vnni" if AVX512 else "avxvnni") in FEATURES and os.environ.get("BIGNN_INT8") != "0"
 
 # Kernels allocate nothing, so they can do without reference counts, which cost more than a leaf does.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True}
 
 # Numba's cache notices neither an edit to a callee in another file nor a change of bounds checking.
 _sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_VERSION = hashlib.sha256(_sources + repr(config.BOUNDSCHECK).encode()).hexdigest()[:12]
+_VERSION = hashlib.sha256(_sources + repr(CHECKED).encode()).hexdigest()[:12]
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,12 +41,12 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS, **_UNWRAPPED)(function)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """A routine in a hot loop, which is merged into its callers."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_OPTIONS, **_UNWRAPPED)(function)
 
 
 def frozen(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:

@@ -47,7 +47,7 @@ class Space:
         return Table(data, rows.itemsize, metric, frozen(self.scaling, np.float64), ids, np.uint64(self.seed))
 
     def prepare(self, rows: np.ndarray) -> np.ndarray:
-        """Rows in float64. For the cosine they are scaled to length 1, and a last column marks zero vectors."""
+        """Rows in float64. For the cosine they have length 1, and a last column marks zero vectors."""
         rows = np.array(rows, np.float64, order="C")
         if self.metric != "cosine":
             return rows

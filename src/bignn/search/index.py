@@ -143,12 +143,12 @@ class Index:
     def nearest(
         self, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray
     ) -> tuple[np.ndarray, tuple]:
-        """For query `asking[i]`, the `ks[j]` nearest rows of segment `first + j`, in any order; and the work."""
+        """For query `asking[i]`, the `ks[j]` nearest rows of segment `first + j`, unordered; and work."""
         found = np.zeros((len(asking), len(ks), int(ks.max())), np.int32)
         return found, self.filter.search(self.table, queries, asking, first, ks, found)
 
     def sort(self, queries: Queries, asking: np.ndarray, found: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Sort the first `counts[i, j]` rows of each list, nearest first, and return their deciding distances."""
+        """Sort the first `counts[i, j]` rows of each list, and return their deciding distances."""
         distances = np.full(found.shape, np.inf)
         sort_nearest(self.table, queries.exact, asking, counts, found, distances)
         return distances

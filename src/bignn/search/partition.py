@@ -1,6 +1,6 @@
 """Put nearby rows next to each other: a tree of up to LANES parts a node, for each segment of the rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def _divide(
 ) -> None:
     """Halve each node's largest part until the parts are small enough or every lane is taken.
 
-    Parts are whole multiples of a full subtree where they can be, so that leaves and the nodes above them are full.
+    Parts are whole multiples of a full subtree where they can be, so that leaves and nodes are full.
     """
     for node in range(len(nodes)):
         edges, unit = nodes[node], leaf
@@ -109,7 +109,7 @@ def _widest_column(points: np.ndarray, width: int, keys: np.ndarray, spreads: np
 
 
 @routine
-def _move_forward(keys: np.ndarray, pivot: int) -> int:
+def _move_forward(keys: np.ndarray, pivot: int) -> Any:
     """Bring the keys below `pivot` to the front, with no branch to mispredict, and count them."""
     below = np.uint64(0)
     for at in range(len(keys)):

@@ -213,7 +213,7 @@ def _search(
 ) -> tuple[int, int, int]:
     """Bring each block into the cache once for all the queries that can reach it.
 
-    A query first scans its home, the block with the nearest centre, so that it meets the rest with a short reach.
+    A query first scans its home, the block of nearest centre, to meet the rest with a short reach.
     """
     tests = tiles = hits = 0
     manhattan = table.metric == MANHATTAN

@@ -1,7 +1,7 @@
 """Select a query's k nearest rows from candidates that come with approximate distances, their values.
 
-Values are float32, and squared except for the Manhattan metric. `reach` is the greatest value that one of the k
-nearest rows can have. Only rows whose values are too close to the k-th to tell get the deciding distance.
+Values are float32, and squared except for the Manhattan metric. `reach` is the greatest value that one of
+the k nearest rows can have. Only rows too close to the k-th to tell get the deciding distance.
 """
 
 from typing import Any, NamedTuple
@@ -93,10 +93,10 @@ def _narrowed(kth: float, queries: Queries, query: int, metric: int) -> np.float
 
 @routine
 def kth_least(values: np.ndarray, count: int, k: int, spare: int) -> np.float32:
-    """The k-th least of `count` values, or one up to `spare` ranks higher, by bisection with vector counts."""
+    """The k-th least of `count` values, or one up to `spare` ranks higher, found by bisection."""
     keys = values.view(np.int32)
     store(values, count, spread(INFINITY))
-    low, high = -1, np.int64(bits_of(INFINITY))  # fewer than k are up to low, and at least k up to high
+    low, high = -1, 0x7F800000  # fewer than k are up to low, and at least k up to high
     while high - low > 1:
         middle, within = (low + high) >> 1, 0
         for at in range(0, count, LANES):

@@ -80,11 +80,11 @@ def build_tree(
     boxes = aligned(len(edges) * frame.width * 2 * LANES, np.float32).reshape(-1, frame.width, 2, LANES)
     scratch = np.empty(np.diff(nodes.cuts).max() * frame.width, np.float32)
     _fill(points, boxes, edges, nodes.children, nodes.cuts, scratch)
-    boxes = boxes.reshape(len(edges), frame.width * 2 * LANES)
+    flat = boxes.reshape(len(edges), frame.width * 2 * LANES)
     return Tree(
         frame.width,
         frozen(points),
-        frozen(boxes),
+        frozen(flat),
         edges,
         nodes.children,
         nodes.roots,

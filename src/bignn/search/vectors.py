@@ -10,11 +10,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config
+from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from bignn.search.compiling import AVX512
+from bignn.search.compiling import AVX512, CHECKED
 
 LANES = 16
 #: Rows in a tile of the scan. Six sums of that many fill 24 of the 32 registers of AVX-512 and of NEON,
@@ -72,7 +72,7 @@ class _Call:
             self.context.make_array(self.kinds[0])(self.context, self.ir, self.values[0]),
             self.scalar(1),
         )
-        if config.BOUNDSCHECK:
+        if CHECKED:
             for item in (index, self.ir.add(index, self.ir.sub(size, _I64(1)))):
                 cgutils.do_boundscheck(self.context, self.ir, item, array.nitems)
         return self.ir.bitcast(self.ir.gep(array.data, [index]), kind.as_pointer())
@@ -113,10 +113,12 @@ def _suffix(vector: Any) -> str:
 
 
 def _primitive(result: Callable[..., Any], operation: Any = None) -> Callable[[Callable[[_Call], Any]], Any]:
-    """Make `emit` callable in kernels, or an operator of vectors. `result` gives its type from its arguments'."""
+    """Make `emit` callable in kernels, or an operator of vectors. `result` gives the type returned."""
 
     def register(emit: Callable[[_Call], Any]) -> Any:
         class Typing(AbstractTemplate):
+            key = staticmethod(operation or emit)
+
             def generic(self, arguments: Any, keywords: Any) -> Any:
                 if operation is None or isinstance(arguments[0], Vector):
                     return result(*arguments)(*map(types.unliteral, arguments))
@@ -125,7 +127,6 @@ def _primitive(result: Callable[..., Any], operation: Any = None) -> Callable[[C
             value = emit(_Call(context, *rest))
             return context.get_dummy_value() if value is None else value
 
-        Typing.key = operation or emit
         infer_global(Typing.key, types.Function(Typing))
         lower_builtin(operation or emit, *([Vector] if operation else []), types.VarArg(types.Any))(lower)
         return emit

@@ -1,6 +1,7 @@
 """The order in which shards are asked a question, in steps short enough to interrupt and to stop between."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -65,8 +66,8 @@ class Agenda:
         while asked < len(voters):
             cuts.add(asked)
             asked += 1 + asked // 24
-        ordered, steps = sorted(cuts), []
-        for start, end in zip(ordered, ordered[1:], strict=False):
+        steps = []
+        for start, end in pairwise(sorted(cuts)):
             holders = [n for n, edge in enumerate(edges) if edge[0] <= voters[start] < edge[1]]
             for shards in np.array_split(voters[start:end], -(-(end - start) // length)):
                 parts = []

@@ -87,7 +87,7 @@ def _class_units(n_classes: int, unit: float, rows: Rows) -> np.ndarray:
 
 
 def check_values(X: np.ndarray, scaling: float = 1.0, name: str = "X", first_row: int = 0) -> None:
-    """Raise a ValueError naming the first number that has no exact float64 distance, scaled by up to `scaling`."""
+    """Refuse, naming its place, a number with no exact float64 distance when scaled by up to `scaling`."""
     if X.shape[1] > MOST_COLUMNS:
         raise ValueError(f"{name} has {X.shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}")
     largest = LARGEST / max(1.0, scaling)

@@ -14,7 +14,7 @@ def shard_type(n_shards: int) -> np.dtype:
 
 
 def random_shards(ids: np.ndarray, n_shards: int, seed: int) -> np.ndarray:
-    """Each id's shard. Every run of `n_shards` ids is dealt to all the shards, by a permutation of its own."""
+    """Each id's shard. Every run of `n_shards` ids is dealt out by a permutation of its own."""
     shards = np.zeros(len(ids), shard_type(n_shards))
     places = np.arange(n_shards, dtype=np.uint64)
     low_bits = np.uint64(2 ** (n_shards - 1).bit_length() - 1)

@@ -34,7 +34,7 @@ def count_classes(
     n_classes = len(totals)
     for i in range(found.shape[0]):
         for j in range(found.shape[1]):
-            rows, total = found[i, j][: ks[j]], np.float64(ks[j])
+            rows, total = found[i, j][: ks[j]], float(ks[j])
             if len(amounts):
                 total = 0.0
                 for place in range(len(rows)):
@@ -73,7 +73,7 @@ def count_votes(
     votes: np.ndarray,
     standings: np.ndarray,
 ) -> None:
-    """Add shard j's vote to each query's, until the lead is over `remaining[j]` or the leader has `enough[j]`."""
+    """Add each shard j's vote, until the lead is over `remaining[j]` or the leader has `enough[j]`."""
     for i in range(len(asking)):
         counts, standing = votes[asking[i]], standings[asking[i]]
         leader, second = standing[LEADER], standing[RUNNER_UP_VOTES]

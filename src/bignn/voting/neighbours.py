@@ -1,7 +1,7 @@
 """Lists of neighbours, and how lists from different places become one."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,13 +29,13 @@ class Neighbours(NamedTuple):
         blank.distances[:] = np.inf
         return blank
 
-    def placed(self, index: object, shape: tuple[int, ...]) -> "Neighbours":
+    def placed(self, index: Any, shape: tuple[int, ...]) -> "Neighbours":
         """These lists at `index` among blank ones."""
         if shape == self.ids.shape:
             return self
         larger = self.blank(shape)
         for whole, part in zip(larger, self, strict=True):
-            whole[..., : part.shape[2]][index] = part  # type: ignore[index]
+            whole[..., : part.shape[2]][index] = part
         return larger
 
     def picked(self, positions: np.ndarray) -> "Neighbours":

@@ -45,8 +45,8 @@ class Report(NamedTuple):
     """What some consecutive shards say about a batch of queries."""
 
     shards: np.ndarray
-    winners: np.ndarray | None = None  # (queries, shards)
-    shares: np.ndarray | None = None  # (queries, classes): the sum over the shards, in fixed point
+    winners: np.ndarray = np.empty(0)  # (queries, shards)
+    shares: np.ndarray = np.empty(0)  # (queries, classes): the sum over the shards, in fixed point
     neighbours: Neighbours | None = None  # with each row's say in its shard as its weight
 
 

@@ -42,7 +42,6 @@ class OneVoter(Tally):
         return 1
 
     def add(self, report: Report) -> None:
-        assert report.winners is not None
         self.winners = report.winners[:, 0]
 
     def answer(self) -> Answer:
@@ -133,7 +132,7 @@ class MajorityProbabilities(Majority):
 
 
 class _Selection(Tally):
-    """Keeps the lists of the shards that count: all, or under the selective rule those of nearest last row."""
+    """Keeps the lists of the shards that count: all, or under the selective rule the nearest."""
 
     needs = Needs(neighbours=True)
 
@@ -186,7 +185,7 @@ class Mean(_Selection):
 
 
 class Explanation(_Selection):
-    """How many rows each query consulted; and end to end their ids, targets, distances, shards and weights."""
+    """How many rows each query consulted; then their ids, targets, distances, shards and weights."""
 
     def answer(self) -> Answer:
         lists, voters = self.kept()
