@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share: fitting, asking the ensemble, and finding neighbours."""
+"""What the classifier and the regressor share: fitting, and finding neighbours."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -7,27 +7,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from bignn.estimators import inputs, parameters
-from bignn.progress import progress_bar
+from bignn.estimators.asking import EnsembleEstimator
 from bignn.shards import Dataset, Ensemble, Rows, check_values
 from bignn.shards.rows import class_totals
-from bignn.threads import usable_threads
 from bignn.tuning import Choice, choose
 
 if TYPE_CHECKING:
     from bignn.tables import Encoder
 
 
-class BigNN(BaseEstimator):
-    """A fitted estimator is an `Ensemble`, and the names for what goes into it and comes out."""
+class BigNN(EnsembleEstimator):
+    """An estimator whose ensemble holds the training rows themselves."""
 
     algorithm: str
-    n_jobs: int | None
-    verbose: bool
-    feature_names_in_: np.ndarray
 
     def _classes_and_targets(self, y: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
         """The sorted classes, or None for regression, and the targets that the rows are to hold."""
@@ -80,9 +75,6 @@ class BigNN(BaseEstimator):
         ensemble = Ensemble.build(recipe, rows, parameters.algorithm_of(self.algorithm), self._threads())
         return self._adopt(ensemble, classes, shard_labels, encoder, len(X), results)
 
-    def _threads(self) -> int:
-        return usable_threads(self.n_jobs)
-
     def _choose(
         self, dataset: Dataset, classes: np.ndarray | None, shard_labels: np.ndarray | None
     ) -> Choice:
@@ -111,17 +103,8 @@ class BigNN(BaseEstimator):
     ) -> Self:
         """Become the fitted model that these make up. Nothing before this changes the estimator."""
         recipe, space, rule = ensemble.recipe, ensemble.recipe.space, ensemble.recipe.rule
-        self._ensemble, self._encoder, self._next_id = ensemble, encoder, next_id
-        self._greatest_scaling = float(space.scaling.max())
-        if classes is not None:
-            self.classes_ = classes
-        self.n_features_in_ = len(space.scaling)
-        if hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        if encoder:
-            names = [column.name for column in encoder.columns if column.name not in encoder.roles.values()]
-            self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
-        self.n_samples_fit_, self.shard_labels_ = int(ensemble.sizes.sum()), shard_labels
+        self._hold(ensemble, classes, shard_labels, encoder)
+        self._next_id = next_id
         self.n_neighbors_, self.n_shards_ = rule.n_neighbors, recipe.n_shards
         self.vote_, self.weights_ = rule.vote, rule.weights
         self.scaling_ = None if (space.scaling == 1).all() else space.scaling.copy()
@@ -138,21 +121,6 @@ class BigNN(BaseEstimator):
             "random_state": space.seed,
         }
         return self
-
-    def _queries(self, X: Any) -> np.ndarray:
-        """The checked numbers of rows in any form that the model takes."""
-        if not hasattr(self, "_ensemble"):
-            check_is_fitted(self)
-        width, name = len(self._ensemble.recipe.space.scaling), type(self).__name__
-        return inputs.query_matrix(X, self._encoder, width, self._greatest_scaling, name)
-
-    def _answer(self, queries: np.ndarray, question: str, k: int = 0) -> tuple[np.ndarray, ...]:
-        """The ensemble's answer for rows that `_queries` gave."""
-        if not len(queries):
-            one = self._ensemble.answer(np.zeros((1, queries.shape[1])), question, 1, k=k)
-            return tuple(part[:0] for part in one)
-        with progress_bar("Asking the shards", len(queries), self.verbose) as advance:
-            return self._ensemble.answer(queries, question, self._threads(), advance, k)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -202,30 +170,3 @@ class BigNN(BaseEstimator):
         values = np.ones(ids.size) if connectivity else distances.ravel()
         starts = np.arange(len(ids) + 1) * ids.shape[1]
         return sparse.csr_matrix((values, ids.ravel(), starts), shape=(len(ids), self._next_id))
-
-    def explain(self, X: Any) -> pa.Table:
-        """List the rows that decide each query: those of every shard that counts, nearest first in each.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_queries, n_features)
-
-        Returns
-        -------
-        pyarrow.Table
-            With the columns `query` (its position in X), `id`, `label`, `distance`, `shard` and `weight`.
-            A query's weights sum to 1, and by label to the mean class shares before `class_weight`.
-        """
-        counts, ids, targets, distances, shards, weights = self._answer(self._queries(X), "explanation")
-        return pa.table(
-            {
-                "query": np.repeat(np.arange(len(counts)), counts),
-                "id": ids,
-                "label": pa.array(self.classes_).take(targets) if hasattr(self, "classes_") else targets,
-                "distance": distances,
-                "shard": shards.astype(np.int64)
-                if self.shard_labels_ is None
-                else self.shard_labels_[shards],
-                "weight": weights,
-            }
-        )

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from bignn.estimators import inputs
+from bignn.estimators.asking import EnsembleClassifier
 from bignn.estimators.base import BigNN
 
 
-class BigNNClassifier(ClassifierMixin, BigNN):
+class BigNNClassifier(EnsembleClassifier, BigNN):
     """Exact k-nearest-neighbour classification, by the vote of shards of the rows.
 
     With no arguments everything is tuned on the training rows. With `n_neighbors` given, it is plain exact
@@ -121,48 +121,3 @@ class BigNNClassifier(ClassifierMixin, BigNN):
 
     def _classes_and_targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return inputs.classes_and_targets(y)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Give each query's class. A tie in the final vote goes to the first of `classes_`.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_queries, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_queries,)
-        """
-        (winners,) = self._answer(self._queries(X), "predictions")
-        return self.classes_.take(winners)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Give the mean of the shards' class shares.
-
-        Where the majority's winner is not on top, it is levelled with the classes above it and put just
-        ahead, so that the greatest is always the class of the full vote.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_queries, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_queries, n_classes)
-        """
-        return self._answer(self._queries(X), "probabilities")[0]
-
-    def shard_votes(self, X: Any) -> np.ndarray:
-        """Count the shards that choose each class. Their share is no probability: it tends to 0 or 1.
-
-        Each shard counts once here, whatever its size. Pooled shards count as one.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_queries, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_queries, n_classes)
-        """
-        return self._answer(self._queries(X), "votes")[0]

@@ -15,7 +15,6 @@ from bignn.search.vectors import (
     LANES,
     absolute,
     add_product,
-    bits_of,
     count_bits,
     lane,
     load,

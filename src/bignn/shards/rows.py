@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -48,7 +48,9 @@ class Rows:
         return len(self.ids)
 
     def __getitem__(self, index: Any) -> "Rows":
-        return Rows(**{name: None if field is None else field[index] for name, field in vars(self).items()})
+        return replace(
+            self, **{name: field[index] for name, field in vars(self).items() if field is not None}
+        )
 
     def map(self, function: "Callable[[Rows], Result]") -> Iterable[Result]:
         return [function(self)]
@@ -62,9 +64,8 @@ class Rows:
         fields: dict[str, Any] = {name: [vars(block)[name] for block in blocks] for name in vars(blocks[0])}
         if any(block.weights is not None for block in blocks):
             fields["weights"] = [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
-        return Rows(
-            **{name: None if each[0] is None else np.concatenate(each) for name, each in fields.items()}
-        )
+        joined = {name: np.concatenate(each) for name, each in fields.items() if each[0] is not None}
+        return Rows(**joined)
 
 
 def class_totals(dataset: Dataset, n_classes: int) -> np.ndarray:
