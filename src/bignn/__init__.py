@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from bignn import datasets as datasets
     from bignn import theory as theory
     from bignn.estimators.classifier import BigNNClassifier as BigNNClassifier
+    from bignn.estimators.denoised import DenoisedBigNNClassifier as DenoisedBigNNClassifier
     from bignn.estimators.regressor import BigNNRegressor as BigNNRegressor
     from bignn.stability import instability as instability
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "BigNNClassifier": "estimators.classifier",
     "BigNNRegressor": "estimators.regressor",
+    "DenoisedBigNNClassifier": "estimators.denoised",
     "datasets": "datasets",
     "instability": "stability",
     "theory": "theory",

@@ -1,12 +1,17 @@
 """The bigNN classifier."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from bignn.estimators import inputs
 from bignn.estimators.asking import EnsembleClassifier
 from bignn.estimators.base import BigNN
+
+if TYPE_CHECKING:
+    from bignn.estimators.denoised import DenoisedBigNNClassifier
 
 
 class BigNNClassifier(EnsembleClassifier, BigNN):
@@ -121,3 +126,36 @@ class BigNNClassifier(EnsembleClassifier, BigNN):
 
     def _classes_and_targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return inputs.classes_and_targets(y)
+
+    def denoise(
+        self, theta: float | str = "auto", n_subsamples: int = 9, **settings: Any
+    ) -> "DenoisedBigNNClassifier":
+        """Make a small, fast classifier from this fitted one, which is left as it is.
+
+        Only the drawn rows are read, so this model may be in files or answer on a cluster.
+
+        Parameters
+        ----------
+        theta : float or "auto", default="auto"
+        n_subsamples : int, default=9
+            As in `DenoisedBigNNClassifier`.
+        **settings
+            Its `n_jobs`, `random_state` and `verbose`. By default they are this model's.
+
+        Returns
+        -------
+        DenoisedBigNNClassifier
+            Fitted. Its `teacher` is an unfitted copy of this model.
+
+        Examples
+        --------
+        >>> from bignn.datasets import simulation_1
+        >>> model = BigNNClassifier(n_neighbors=15, n_shards=7).fit(*simulation_1().sample(10_000))
+        >>> model.denoise(theta=0.5).subsample_size_
+        100
+        """
+        from bignn.estimators.denoised import DenoisedBigNNClassifier  # it imports this module
+
+        check_is_fitted(self)
+        own: dict[str, Any] = {name: getattr(self, name) for name in ("n_jobs", "random_state", "verbose")}
+        return DenoisedBigNNClassifier(clone(self), theta, n_subsamples, **own | settings)._learn_from(self)
