@@ -8,7 +8,11 @@ if TYPE_CHECKING:
     from bignn import theory as theory
     from bignn.estimators.classifier import BigNNClassifier as BigNNClassifier
     from bignn.estimators.denoised import DenoisedBigNNClassifier as DenoisedBigNNClassifier
+    from bignn.estimators.files import add_files as add_files
+    from bignn.estimators.files import fit_files as fit_files
+    from bignn.estimators.files import remove_rows as remove_rows
     from bignn.estimators.regressor import BigNNRegressor as BigNNRegressor
+    from bignn.estimators.saving import load as load
     from bignn.stability import instability as instability
 
 # Imported on first use, so that the command can print its help without waiting for Numba and scikit-learn.
@@ -16,8 +20,12 @@ _HOMES = {
     "BigNNClassifier": "estimators.classifier",
     "BigNNRegressor": "estimators.regressor",
     "DenoisedBigNNClassifier": "estimators.denoised",
+    "add_files": "estimators.files",
     "datasets": "datasets",
+    "fit_files": "estimators.files",
     "instability": "stability",
+    "load": "estimators.saving",
+    "remove_rows": "estimators.files",
     "theory": "theory",
 }
 

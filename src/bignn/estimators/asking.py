@@ -1,5 +1,6 @@
 """A fitted estimator is an `Ensemble`, and the names for what goes into it and comes out."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bignn.estimators import inputs
 from bignn.progress import progress_bar
-from bignn.shards import Ensemble
+from bignn.shards import Ensemble, changes
 from bignn.threads import usable_threads
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class EnsembleEstimator(BaseEstimator):
         """Answer with this ensemble from now on."""
         scaling = ensemble.recipe.space.scaling
         self._ensemble, self._encoder = ensemble, encoder
+        self._revisions: dict[str, str] = {}  # of each folder, as this model last read or wrote it
         self._greatest_scaling = float(scaling.max())
         if classes is not None:
             self.classes_ = classes
@@ -60,6 +62,37 @@ class EnsembleEstimator(BaseEstimator):
         with progress_bar("Asking the shards", len(queries), self.verbose) as advance:
             return self._ensemble.answer(queries, question, self._threads(), advance, k)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a folder, which `bignn.load` opens.
+
+        The folder holds its old model or the new one, whole, at every moment. Packs that it has already are
+        not written again.
+
+        Parameters
+        ----------
+        path : path
+            A new name, an empty folder, or a model folder.
+
+        Raises
+        ------
+        ValueError
+            If something else has that name; if another writer is at work there; or if this model came from
+            that folder, and the folder has been changed since.
+        """
+        from bignn.estimators.saving import save
+
+        check_is_fitted(self)
+        save(self, path)
+
+    def _public_ids(self, ids: np.ndarray) -> Any:
+        """Row ids as the values of the id column, if the model has one."""
+        if self._ensemble.packs[0].held.names is None:
+            return ids
+        rows = changes.find(self._ensemble, "ids", ids)
+        order = np.argsort(rows.ids)
+        names = np.asarray(rows.names)[order[np.searchsorted(rows.ids, ids, sorter=order)]]
+        return np.strings.decode(names, "utf-8", "replace") if names.dtype.kind == "S" else names
+
     def explain(self, X: Any) -> pa.Table:
         """List the rows that decide each query: those of every shard that counts, nearest first in each.
 
@@ -72,12 +105,13 @@ class EnsembleEstimator(BaseEstimator):
         pyarrow.Table
             With the columns `query` (its position in X), `id`, `label`, `distance`, `shard` and `weight`.
             A query's weights sum to 1, and by label to the mean class shares before `class_weight`.
+            `id` holds the values of the id column, if the model was fitted with one.
         """
         counts, ids, targets, distances, shards, weights = self._answer(self._queries(X), "explanation")
         return pa.table(
             {
                 "query": np.repeat(np.arange(len(counts)), counts),
-                "id": ids,
+                "id": self._public_ids(ids),
                 "label": pa.array(self.classes_).take(targets) if hasattr(self, "classes_") else targets,
                 "distance": distances,
                 "shard": shards.astype(np.int64)

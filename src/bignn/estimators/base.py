@@ -10,23 +10,17 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from bignn.estimators import inputs, parameters
-from bignn.estimators.asking import EnsembleEstimator
+from bignn.estimators.updating import Updatable
 from bignn.shards import Dataset, Ensemble, Rows, check_values
-from bignn.shards.rows import class_totals
+from bignn.shards.rows import class_totals, exact_totals
 from bignn.tuning import Choice, choose
 
 if TYPE_CHECKING:
     from bignn.tables import Encoder
 
 
-class BigNN(EnsembleEstimator):
+class BigNN(Updatable):
     """An estimator whose ensemble holds the training rows themselves."""
-
-    algorithm: str
-
-    def _classes_and_targets(self, y: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
-        """The sorted classes, or None for regression, and the targets that the rows are to hold."""
-        raise NotImplementedError
 
     def fit(
         self,
@@ -55,9 +49,12 @@ class BigNN(EnsembleEstimator):
         -------
         self
         """
+        return self._fit(X, y, sample_weight, shards, groups)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, shards: Any, groups: Any, more: Any = None) -> Self:
         X, encoder = inputs.training_matrix(X)
         column = partial(inputs.one_for_each_row, n_rows=len(X))
-        classes, targets = self._classes_and_targets(column("y", y))
+        classes, targets = self._targets(column("y", y), more)
         shard_labels, shards = (
             (None, None) if shards is None else inputs.numbered("shards", column("shards", shards))
         )
@@ -73,6 +70,7 @@ class BigNN(EnsembleEstimator):
         if recipe.space.scaling.max() > 1:
             check_values(X, recipe.space.scaling.max())
         ensemble = Ensemble.build(recipe, rows, parameters.algorithm_of(self.algorithm), self._threads())
+        self._class_totals = exact_totals(recipe.n_classes, rows)
         return self._adopt(ensemble, classes, shard_labels, encoder, len(X), results)
 
     def _choose(
@@ -108,7 +106,7 @@ class BigNN(EnsembleEstimator):
         self.n_neighbors_, self.n_shards_ = rule.n_neighbors, recipe.n_shards
         self.vote_, self.weights_ = rule.vote, rule.weights
         self.scaling_ = None if (space.scaling == 1).all() else space.scaling.copy()
-        self.algorithm_ = max(ensemble.packs, key=lambda pack: pack.sizes.sum()).layout.plan.algorithm
+        self.algorithm_ = max(ensemble.packs, key=len).layout.plan.algorithm
         self.tuning_results_ = results
         self.best_params_ = self.get_params(deep=False) | {
             "n_neighbors": rule.n_neighbors,
@@ -153,8 +151,8 @@ class BigNN(EnsembleEstimator):
 
     def _neighbours_of_own_rows(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         packs = self._ensemble.packs
-        own = np.concatenate([pack.rows.ids for pack in packs])
-        answers = [self._answer(pack.rows.X, "nearest", k + 1)[:2] for pack in packs]
+        own = np.concatenate([pack.checked().held.ids for pack in packs])
+        answers = [self._answer(pack.held.X, "nearest", k + 1)[:2] for pack in packs]
         distances, ids = map(np.concatenate, zip(*answers, strict=True))
         others = ids != own[:, None]
         others[others.all(axis=1), -1] = False  # a row with over k twins may not have found itself

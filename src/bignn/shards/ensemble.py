@@ -1,8 +1,8 @@
 """All the shards of a model, and their answer to any number of queries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import methodcaller
 from typing import Any
 
@@ -13,7 +13,7 @@ from bignn.search import Index, Plan, Space, choose_plan
 from bignn.shards.agenda import Agenda, Part, Step
 from bignn.shards.pack import Pack
 from bignn.shards.poll import Poll
-from bignn.shards.rows import Rows
+from bignn.shards.rows import Result, Rows
 from bignn.shards.split import random_shards, shard_type
 from bignn.threads import run, spans
 from bignn.voting import Panel, Rule
@@ -38,18 +38,22 @@ class Recipe:
 
     def deal(self, rows: Rows) -> Rows:
         """The rows, each with its shard."""
-        if self.random:
-            return replace(rows, shards=random_shards(rows.ids, self.n_shards, self.space.seed))
-        assert rows.shards is not None
-        return replace(rows, shards=rows.shards.astype(shard_type(self.n_shards)))
+        return self.dealt(replace(rows, shards=None) if self.random else rows)
 
-    def pack(self, rows: Rows, algorithm: str | Plan, threads: int) -> Pack:
+    def dealt(self, rows: Rows) -> Rows:
+        """The same, for rows that may have been dealt by this recipe before."""
+        if rows.shards is None:
+            assert self.random
+            return replace(rows, shards=random_shards(rows.ids, self.n_shards, self.space.seed))
+        return replace(rows, shards=rows.shards.astype(shard_type(self.n_shards), copy=False))
+
+    def pack(self, rows: Rows, algorithm: str | Plan, threads: int, level: int = 0) -> Pack:
         """A pack of dealt rows, searched by the given plan or by the best one of an algorithm."""
         if isinstance(algorithm, str):
             assert rows.shards is not None
             size = len(rows) // (1 if self.pooled else int(np.count_nonzero(np.bincount(rows.shards))))
             algorithm = choose_plan(self.space, rows.X, size, self.rule.n_neighbors, algorithm, threads)
-        return Pack.build(self.space, algorithm, rows, self.pooled, threads)
+        return replace(Pack.build(self.space, algorithm, rows, self.pooled, threads), level=level)
 
     def check_places(self, places: np.ndarray) -> None:
         """Refuse a k that shards with these totals of weight, or numbers of rows, cannot fill."""
@@ -88,6 +92,25 @@ class Ensemble:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Ensemble, (self.recipe, self.packs, self.memory)
+
+    def changed(self, recipe: Recipe, packs: Sequence[Pack]) -> "Ensemble":
+        """An ensemble of other packs that works where and as this one does."""
+        return Ensemble(recipe, packs, self.memory)
+
+    def each(self, function: Callable[[Pack], Result]) -> Iterable[Result]:
+        """Apply a picklable function to every pack, where the packs are searched."""
+        return map(function, self.packs)
+
+    def map(self, function: Callable[[Rows], Result]) -> Iterable[Result]:
+        """As for a `Dataset`, except that the rows come in no order."""
+        return self.each(partial(_with_rows, function))
+
+    def __len__(self) -> int:
+        return sum(map(len, self.packs))
+
+    @property
+    def n_features(self) -> int:
+        return len(self.recipe.space.scaling)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -161,6 +184,7 @@ class Ensemble:
                 indexes = self._indexes(stage, indexes, threads, keep=False)
                 run(methodcaller("visit", stage, self.packs, indexes), waiting, busy)
             advance(len(X) / len(stages))
+        self._indexes([], indexes, threads, keep=False)
         return [poll.tally.answer() for poll in polls]
 
     def _indexes(self, stage: Stage, indexes: dict[int, Index], threads: int, keep: bool) -> dict[int, Index]:
@@ -168,6 +192,11 @@ class Ensemble:
         needed = {part.pack for _, part in stage}
         for number in indexes.keys() - needed:
             del indexes[number]
+            self.packs[number].release()
         for number in needed - indexes.keys():
             indexes[number] = self.packs[number].index(self.recipe.space, threads, keep)
         return indexes
+
+
+def _with_rows(function: Callable[[Rows], Result], pack: Pack) -> Result:
+    return function(pack.checked().rows)

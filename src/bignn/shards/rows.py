@@ -1,8 +1,8 @@
 """Training rows with what belongs to each, and the numbers that a row may hold."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -39,6 +39,7 @@ class Rows:
         None  # numbers from 0; None until the rows are dealt, unless the user gave them
     )
     groups: np.ndarray | None = None  # int64; rows of one group never validate each other
+    names: np.ndarray | None = None  # the values of an id column: int64, or UTF-8 bytes
 
     @property
     def n_features(self) -> int:
@@ -46,6 +47,10 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(field.nbytes for field in vars(self).values() if field is not None)
 
     def __getitem__(self, index: Any) -> "Rows":
         return replace(
@@ -64,27 +69,34 @@ class Rows:
         fields: dict[str, Any] = {name: [vars(block)[name] for block in blocks] for name in vars(blocks[0])}
         if any(block.weights is not None for block in blocks):
             fields["weights"] = [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
-        joined = {name: np.concatenate(each) for name, each in fields.items() if each[0] is not None}
+        joined = {
+            name: np.concatenate(each) for name, each in fields.items() if all(f is not None for f in each)
+        }
         return Rows(**joined)
 
 
 def class_totals(dataset: Dataset, n_classes: int) -> np.ndarray:
     """The total weight of each class, the same however the rows are cut into blocks."""
-    heaviest = max(dataset.map(_heaviest))
-    # Each weight is split into whole multiples of two powers of two, whose sums are exact.
-    unit = 2.0 ** (math.frexp(heaviest)[1] - 24)
-    coarse, fine = sum(dataset.map(partial(_class_units, n_classes, unit)))  # type: ignore[misc]
-    return (coarse + fine / 2**24) * unit
+    return sum(dataset.map(partial(exact_totals, n_classes))).astype(np.float64)  # type: ignore[union-attr]
 
 
-def _heaviest(rows: Rows) -> float:
-    return 1.0 if rows.weights is None else float(rows.weights.max(initial=0))
-
-
-def _class_units(n_classes: int, unit: float, rows: Rows) -> np.ndarray:
-    coarse, rest = np.divmod((np.ones(len(rows)) if rows.weights is None else rows.weights) / unit, 1)
-    parts = [np.bincount(rows.targets, part, n_classes) for part in (coarse, np.ceil(rest * 2**24))]
-    return np.array(parts, np.int64)
+def exact_totals(n_classes: int, rows: Rows) -> np.ndarray:
+    """The total weight of each class as integers or fractions, which add and subtract with no rounding."""
+    if rows.weights is None or not n_classes:
+        return np.bincount(rows.targets if n_classes else np.empty(0, int), minlength=n_classes).astype(
+            object
+        )
+    totals = np.zeros(n_classes, object)
+    for span in spans(len(rows), 2**24):
+        # A weight is a whole number of 53 bits times a power of two. Halves of those numbers sum exactly.
+        mantissas, exponents = np.frexp(rows.weights[span])
+        kinds, kind = np.unique(
+            exponents.astype(np.int64) * n_classes + rows.targets[span], return_inverse=True
+        )
+        highs, lows = (np.bincount(kind, half) for half in np.divmod(mantissas * 2**53, 2**27))
+        for exponent, label, high, low in zip(*np.divmod(kinds, n_classes), highs, lows, strict=True):
+            totals[label] += (int(high) * 2**27 + int(low)) * Fraction(2) ** (int(exponent) - 53)
+    return totals
 
 
 def check_values(X: np.ndarray, scaling: float = 1.0, name: str = "X", first_row: int = 0) -> None:
