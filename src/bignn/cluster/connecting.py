@@ -47,8 +47,5 @@ def _local_cluster(count: str) -> LocalCluster:
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
-        dashboard=False,
-        # Dask would count mapped packs against a limit, and kill the worker.
-        memory_limit=0,
         silence_logs=logging.ERROR,
     )

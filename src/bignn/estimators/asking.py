@@ -33,6 +33,8 @@ class EnsembleEstimator(BaseEstimator):
         scaling = ensemble.recipe.space.scaling
         self._ensemble, self._encoder = ensemble, encoder
         self._revisions: dict[str, str] = {}  # of each folder, as this model last read or wrote it
+        # Whether the encoder leaves an array of its features as it is, whatever other columns it knows.
+        self._takes_arrays = encoder and all(each.kind == "number" and not each.gaps for each in encoder.used)
         self._greatest_scaling = float(scaling.max())
         if classes is not None:
             self.classes_ = classes
@@ -52,7 +54,8 @@ class EnsembleEstimator(BaseEstimator):
         if not hasattr(self, "_ensemble"):
             check_is_fitted(self)
         width, name = len(self._ensemble.recipe.space.scaling), type(self).__name__
-        return inputs.query_matrix(X, self._encoder, width, self._greatest_scaling, name)
+        ready = self._takes_arrays and not inputs.is_table(X) and np.shape(X)[1:] == (width,)
+        return inputs.query_matrix(X, None if ready else self._encoder, width, self._greatest_scaling, name)
 
     def _answer(self, queries: np.ndarray, question: str, k: int = 0) -> tuple[np.ndarray, ...]:
         """The ensemble's answer for rows that `_queries` gave."""

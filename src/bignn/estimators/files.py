@@ -34,7 +34,7 @@ class Training(NamedTuple):
     dataset: Blocks
     classes: np.ndarray | None
     shard_labels: np.ndarray | None
-    encoder: Encoder
+    encoder: Encoder | None
     weighted: bool
     class_totals: np.ndarray
     n_ids: int
@@ -120,12 +120,12 @@ def fit_files(
         if source is None:
             source, roles = workers.stage(paths, roles, options, writer.folder)
         training = _training(source, roles, encoder, workers, memory, writer.folder)
-        if getattr(paths, "ndim", 0) == 2 and not hasattr(paths, "columns"):
-            training = training._replace(encoder=replace(training.encoder, named=False))
+        if hasattr(paths, "chunks"):
+            training = training._replace(encoder=None)
         _fit(model, training, writer.folder)
         if denoised:
             if client is not None:
-                model._ensemble = workers.ensemble(model._ensemble, writer.folder, training.n_ids, memory)
+                model._ensemble = workers.ensemble(model._ensemble, writer.folder, memory)
             estimator._learn_from(model)
         commit(estimator, estimator._ensemble, writer)
         return load(out, client, memory=memory, n_jobs=estimator.n_jobs, verbose=estimator.verbose)

@@ -1,6 +1,7 @@
 """Estimators to model folders, and back."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ def load(
     if client is not None:
         from bignn.cluster import Cluster
 
-        estimator._ensemble = Cluster(client, verbose).ensemble(model.ensemble, path, model.next_id, memory)
+        estimator._ensemble = Cluster(client, verbose).ensemble(model.ensemble, Path(path).resolve(), memory)
     elif sum(pack.held.nbytes for pack in packs) <= _CHECKED_AT_ONCE:
         verify(model, estimator._threads())
     return estimator
@@ -96,7 +97,7 @@ def open_model(
     path: Location, memory: int | None, n_jobs: int | None, verbose: bool
 ) -> tuple[Any, store.Model]:
     """The estimator of a folder, none of whose rows have been read yet."""
-    model, folder = store.read(path), Writer(path).folder
+    model, folder = store.read(path), Path(path).resolve()
     packs = model.ensemble.packs
     memory = allowance(memory, 2 * sum(pack.index_bytes() for pack in packs))
     parts = Ensemble(model.ensemble.recipe, packs, memory), model.classes, model.shard_labels, model.encoder

@@ -130,22 +130,24 @@ class Ensemble:
             rule = Rule(k, "pooled") if question == "nearest" else recipe.rule
             panel = Panel(recipe.space, rule, recipe.n_classes, self.sizes, recipe.random)
             agenda = Agenda(panel, question, self.packs)
-            self._agendas[question, k] = agenda, self._stages(agenda)
+            self._agendas[question, k] = (
+                agenda,
+                self.stages([(step, part) for step in agenda.steps for part in step.parts]),
+            )
         return self._agendas[question, k]
 
-    def _stages(self, agenda: Agenda) -> list[Stage]:
-        """Cut the agenda's parts into runs whose indexes fit in half the memory."""
+    def stages(self, visits: Stage) -> list[Stage]:
+        """Cut some of an agenda's parts into runs whose indexes fit in half the memory."""
         stages: list[Stage] = [[]]
         loaded: dict[int, int] = {}
-        for step in agenda.steps:
-            for part in step.parts:
-                if self.memory and part.pack not in loaded:
-                    size = self.packs[part.pack].index_bytes()
-                    if loaded and sum(loaded.values()) + size > self.memory // 2:
-                        stages.append([])
-                        loaded = {}
-                    loaded[part.pack] = size
-                stages[-1].append((step, part))
+        for step, part in visits:
+            if self.memory and part.pack not in loaded:
+                size = self.packs[part.pack].index_bytes()
+                if loaded and sum(loaded.values()) + size > self.memory // 2:
+                    stages.append([])
+                    loaded = {}
+                loaded[part.pack] = size
+            stages[-1].append((step, part))
         return stages
 
     def answer(
@@ -170,7 +172,7 @@ class Ensemble:
             answers = [
                 each for wave in waves for each in self._in_turn(X[wave], agenda, stages, threads, advance)
             ]
-        return answers[0] if len(answers) == 1 else tuple(map(np.concatenate, zip(*answers, strict=True)))
+        return joined(answers)
 
     def _in_turn(
         self, X: np.ndarray, agenda: Agenda, stages: list[Stage], threads: int, advance: Advance
@@ -196,6 +198,11 @@ class Ensemble:
         for number in needed - indexes.keys():
             indexes[number] = self.packs[number].index(self.recipe.space, threads, keep)
         return indexes
+
+
+def joined(answers: Sequence[Answer]) -> Answer:
+    """One answer from those of consecutive batches."""
+    return answers[0] if len(answers) == 1 else tuple(map(np.concatenate, zip(*answers, strict=True)))
 
 
 def _with_rows(function: Callable[[Rows], Result], pack: Pack) -> Result:

@@ -26,6 +26,7 @@ class Pack:
     later: dict[str, np.ndarray] = field(default_factory=dict)  # the "targets" and "shards" that came since
     file: Any = None  # the store's note of a file that holds the same rows
     doubt: Callable[[], None] | None = None  # a check that must pass before the rows are relied on
+    page_out: Callable[[], None] | None = None  # takes mapped rows out of the process's resident memory
     _index: Index | None = field(default=None, init=False)
 
     @classmethod
@@ -136,6 +137,8 @@ class Pack:
         """Give back the memory that searching took."""
         self._index = None
         vars(self).pop("labels", None)
+        if self.page_out:
+            self.page_out()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An index suits one processor, and is quick to build again."""

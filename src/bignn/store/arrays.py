@@ -1,6 +1,8 @@
 """Files of plain arrays, end to end. A file is written once, under a name that no other has had."""
 
+import ctypes
 import math
+import mmap
 import os
 import re
 import uuid
@@ -52,6 +54,14 @@ class ArrayFile(NamedTuple):
             data = np.frombuffer(file.read_buffer(), np.uint8)
         places = zip(self.arrays.items(), offsets, strict=False)
         return data, {name: np.ndarray(shape, dtype, data, at) for (name, (dtype, shape)), at in places}
+
+
+def page_out(data: np.ndarray) -> None:
+    """Stop a mapped file's pages counting as this process's memory, for which Dask would kill a worker."""
+    if os.name == "posix":
+        ctypes.CDLL(None).madvise(
+            data.ctypes.data_as(ctypes.c_void_p), ctypes.c_size_t(len(data)), mmap.MADV_DONTNEED
+        )
 
 
 def write_arrays(folder: Path, arrays: Mapping[str, np.ndarray | None], scratch: bool = False) -> ArrayFile:

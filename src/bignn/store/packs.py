@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from bignn.search import Layout, Plan
 from bignn.shards import Pack, Recipe, Rows, check_values
 from bignn.shards.rows import LARGEST
-from bignn.store.arrays import OWN_FILE, ArrayFile, ModelError, need, write_arrays
+from bignn.store.arrays import OWN_FILE, ArrayFile, ModelError, need, page_out, write_arrays
 from bignn.store.values import whole
 from bignn.tables.options import printable
 
@@ -104,10 +105,11 @@ def open_pack(folder: Path, entry: Entry, recipe: Recipe, next_id: int = 2**62) 
             need(zlib.crc32(data.data) == file.crc32, "its checksum is wrong")
             layout.check(recipe.space, len(held))
             _check_rows(twin, recipe, next_id)
+        page_out(data)
 
     with reading(path):
         _check_outline(twin, recipe)
-    return Pack(held, layout, level, later, file, verify)
+    return Pack(held, layout, level, later, file, verify, partial(page_out, data))
 
 
 def _within(values: np.ndarray, least: float, most: float) -> bool:
