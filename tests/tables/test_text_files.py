@@ -175,7 +175,7 @@ def test_awkward_cells_survive_the_edges_of_blocks(delimiter, save, monkeypatch)
         ("higgs_binary.train", "first", 300, 28, 0.869, 1),
         ("letter-recognition.data", "first", 300, 16, 2, "T"),
         ("musk_clean1.data", "last", 299, 167, 42, "1."),
-        ("occupancy_datatraining.txt", "occupancy", 299, 6, 1423072260, 1),
+        ("occupancy_datatraining.txt", "occupancy", 299, 5, 23.18, 1),
         ("pendigits.tra", "last", 300, 16, 47, 8),
     ],
 )

@@ -155,6 +155,11 @@ class Header:
             raise TableError(f"{self.origin}: there is no column {name!r}. Its columns are {listed}.")
         return found
 
+    def place(self, given: str) -> int:
+        """`index`, where "first" and "last" also stand for those columns."""
+        ends = {"first": 0, "last": len(self.names) - 1}
+        return ends[given] if given in ends and self.find(given) is None else self.index(given)
+
 
 def loose_name(name: str) -> str:
     return re.sub(r"[\s_]+", " ", fold(name))

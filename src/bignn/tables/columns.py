@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from zlib import crc32
 
 import numpy as np
 
 from bignn.tables.batches import Batch, loose_name
-from bignn.tables.cells import DATES, LARGEST, Kind, level_of, read_cells, without_gaps
+from bignn.tables.cells import DATES, LARGEST, Kind, fold, level_of, read_cell, read_cells, without_gaps
 from bignn.tables.layout import ROW_NAMES
 from bignn.tables.options import TableError
 from bignn.tables.summaries import MOST_TEXTS, Summary
@@ -64,7 +65,8 @@ class Column:
             return f"a list of {self.width:,} numbers"
         if self.kind == "category":
             text = f"{len(self.levels)} categories" + ", and one for the rarer" * self.other
-            return text + "; gaps are a category too" * self.gaps
+            text += "; gaps are a category too" * self.gaps
+            return text + " (if they are names, use --group or --drop)" * (len(self.levels) == MOST_LEVELS)
         text = {"boolean": "true or false, as 1 or 0", "date": "date, as seconds"}.get(self.kind, self.kind)
         return text + f"; gaps are marked, and filled with the mean, {self.fill:.6g}" * self.gaps
 
@@ -79,6 +81,20 @@ class Column:
         if gaps.any():
             values = np.where(gaps, np.float64(self.fill), values)
         return np.stack([values, gaps]) if self.gaps else values[None]
+
+    def cells(self, batch: Batch, index: int) -> np.ndarray:
+        """Its cells as numbers, whatever was made of it: NaN for a gap, and a hash for a word."""
+        if self.kind == "vector":
+            return read_vectors(batch, index, self.width)
+        if self.kind != "category":
+            return read_numbers(batch, index, self.kind, self.date_order)
+        coded = without_gaps(batch.column(index), batch.options).fill_null("").dictionary_encode()
+        read = ((read_cell(text, batch.options), text) for text in coded.dictionary.to_pylist())
+        values = [
+            crc32(fold(text).encode()) if np.isnan(value) and kind != Kind.GAP else value
+            for (kind, value), text in read
+        ]
+        return np.array(values, np.float64)[coded.indices.to_numpy()]
 
     def _one_hot(self, batch: Batch, index: int) -> np.ndarray:
         coded = without_gaps(batch.column(index), batch.options).fill_null("").dictionary_encode()
@@ -189,3 +205,10 @@ def is_row_number(name: str, summary: Summary, first: bool) -> bool:
     squares = n * low**2 + low * n * (n - 1) + (n - 1) * n * (2 * n - 1) // 6
     shuffled = span == n and 2 * summary.total == n * (2 * low + n - 1) and summary.squares == squares % 2**64
     return counts_up or shuffled
+
+
+def is_time_stamp(summary: Summary) -> bool:
+    """Whether a column tells when each row was logged. Any later query would be nearest to the last rows."""
+    trend, n = summary.trend, summary.kinds.total()
+    against, along = sorted([trend.rises, trend.falls])
+    return not summary.categorical and trend.timed and n >= 10 and along >= n / 2 and against <= 0.02 * n

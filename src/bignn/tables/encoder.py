@@ -1,7 +1,7 @@
 """The stored recipe that turns any table with the right columns into a matrix."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from bignn.tables.batches import Batch, Header, as_batch, plain_numbers, rows_at_once
+from bignn.tables.batches import Batch, Header, as_batch, made_up_names, plain_numbers, rows_at_once
 from bignn.tables.cells import LARGEST, as_text
 from bignn.tables.columns import KINDS, Column, read_numbers
 from bignn.tables.labels import TYPES, Labels, read_names
@@ -110,9 +110,7 @@ class Encoder:
         roles = [role for role in roles if role in self.roles]
         if not roles and (X := self._unchanged(data)) is not None:
             return Encoded(X)
-        batch = as_batch(data)
-        batch = replace(batch, options=batch.options.completed_by(self.spelling))
-        header = find_columns(batch, [each.name for each in self.columns], self.named, self._layouts())
+        batch, header = self._located(data)
         places = [header.index(column.name) for column in self.used]
         if len(set(places)) < len(places):
             twice = next(place for place in places if places.count(place) > 1)
@@ -137,6 +135,59 @@ class Encoder:
         for batch in batches:
             for rows in batch.slices(rows_at_once(self.n_features)):
                 yield self.encode(rows, roles)
+
+    def cells(self, data: Any) -> np.ndarray:
+        """The used columns as numbers that owe nothing to training: NaN for a gap, and a hash for a word."""
+        batch, header = self._located(data)
+        return np.column_stack([column.cells(batch, header.index(column.name)) for column in self.used])
+
+    @classmethod
+    def of_matrix(cls, width: int) -> "Encoder":
+        """Reads tables, by position, for a model that was fitted on an array."""
+        return cls(tuple(Column(name, "number") for name in made_up_names(width)), {}, "float32", False, 0)
+
+    def has_column(self, role: str, head: Batch) -> bool:
+        """Whether a table holds the column that had this role in training."""
+        return self.roles.get(role) in self.names_in(head)
+
+    def names_in(self, head: Batch) -> dict[str, str]:
+        """For each training column that a table holds, the table's own name for it."""
+        header, own = self._located(head)[1], head.table.column_names
+        places = {column.name: header.find(column.name) for column in self.columns}
+        return {name: own[at] for name, at in places.items() if at is not None}
+
+    def with_roles(self, given: Mapping[str, str], head: Batch) -> "Encoder":
+        """An encoder for tables like `head`, in which the given columns have these roles."""
+        own, by_name = head.table.column_names, {column.name: column for column in self.columns}
+        places = {role: Header(own, head.origin).place(name) for role, name in given.items()}
+        names, added = list(by_name), set(places.values())
+        if is_matched_by_name(head, names, self.named):
+            known = Header(names, "the model")
+            own = [name if (at := known.find(name)) is None else names[at] for name in own]
+            names += [own[at] for at in sorted(added) if own[at] not in by_name]
+        else:
+            layouts = {len(layout): layout for layout in reversed([names, *self._layouts()])}
+            whole = layouts.get(len(own))
+            if not whole or any(by_name[whole[at]].kind != "unused" for at in added):
+                rest = replace(
+                    head, table=head.table.select([at for at in range(len(own)) if at not in added])
+                )
+                features = iter(self._located(rest)[1].names)
+                names = [f"({own[at]})" if at in added else next(features) for at in range(len(own))]
+                whole = names
+            own = whole
+        roles = {role: name for role, name in self.roles.items() if name in names}
+        if "label" in places and by_name.get(own[places["label"]]) in self.used:
+            raise TableError(
+                f"{head.origin}: column {given['label']!r} is a feature, so it cannot be the label"
+            )
+        columns = tuple(by_name.get(name) or Column(name, "unused") for name in names)
+        return replace(self, columns=columns, roles=roles | {role: own[at] for role, at in places.items()})
+
+    def _located(self, data: Any) -> tuple[Batch, Header]:
+        batch = as_batch(data)
+        batch = replace(batch, options=batch.options.completed_by(self.spelling))
+        return batch, find_columns(batch, [each.name for each in self.columns], self.named, self._layouts())
 
     @cached_property
     def _plain_names(self) -> list[str] | None:
@@ -204,10 +255,14 @@ class Encoder:
         return encoder
 
 
+def is_matched_by_name(batch: Batch, names: list[str], named: bool) -> bool:
+    return batch.named and (named or not set(batch.table.column_names).isdisjoint(names[1:] or names))
+
+
 def find_columns(batch: Batch, names: list[str], named: bool, layouts: list[list[str]]) -> Header:
     """A batch's columns under the training names: by name, or by position where either side has no names."""
     own = batch.table.column_names
-    if batch.named and (named or not set(own).isdisjoint(names[1:] or names)):
+    if is_matched_by_name(batch, names, named):
         return Header(own, batch.origin)
     for layout in [names, *layouts]:
         if len(layout) == len(own):

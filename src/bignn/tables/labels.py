@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -43,13 +43,22 @@ class Labels:
     type: str
     values: tuple[Any, ...]
 
+    @classmethod
+    def of(cls, values: Iterable[Any]) -> "Labels":
+        """These values in one type: numbers if they all are, and otherwise text."""
+        values = list(values)
+        types = set(map(type, values))
+        kind = float if types == {int, float} else types.pop() if len(types) == 1 else str
+        name = next((name for name in TYPES if TYPES[name] is kind), "text")
+        return cls(name, tuple(sorted(set(map(TYPES[name], values)))))
+
     def array(self, values: Any) -> np.ndarray:
         return np.array(values, object if self.type == "text" else TYPES[self.type])
 
     def encode(self, batch: Batch, index: int) -> np.ndarray:
         """Each row's label. Another spelling of a known label gives that label, and a new one stays new."""
         names, codes = read_names(batch, index)
-        values = [self._value(name) for name in names.to_pylist()]
+        values = [self.value_of(name) for name in names.to_pylist()]
         if None in values:
             cell = batch.cell(int(np.argmax(codes == values.index(None))), index)
             raise TableError(f"{cell} is not of the same type as the model's labels ({self.type})")
@@ -61,7 +70,8 @@ class Labels:
         alone = {_loose(str(value)): value for value in self.values if loose[_loose(str(value))] == 1}
         return alone | {_composed(str(value)): value for value in self.values}
 
-    def _value(self, name: str) -> Any:
+    def value_of(self, name: str) -> Any:
+        """The label that a text spells, known or not; None if it is of another type."""
         for spelling in (_composed(name), _loose(name)):
             if spelling in self._spellings:
                 return self._spellings[spelling]
@@ -72,6 +82,26 @@ class Labels:
         if self.type == "integer":
             return int(_loose(name)) if re.fullmatch(r"-?[0-9]{1,18}", _loose(name)) else None
         return float(name) if NUMBER.fullmatch(name) else None
+
+
+def united(lists: Sequence[Sequence[Any]]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The sorted classes of several lists, and each list's positions among them.
+
+    Spellings of one label are one class, unless some list tells them apart.
+    """
+    convert = TYPES[Labels.of(label for each in lists for label in each).type]
+    lists = [list(map(convert, each)) for each in lists]
+    counts = [Counter(_loose(str(label)) for label in each) for each in lists]
+    apart = {key for count in counts for key in count if count[key] > 1}
+    spellings: dict[str, Any] = {}
+    found = {
+        label: label if (key := _loose(str(label))) in apart else spellings.setdefault(key, label)
+        for label in sorted({label for each in lists for label in each})
+    }
+    labels = Labels.of(found.values())
+    places = {label: place for place, label in enumerate(labels.values)}
+    positions = [np.array([places[found[label]] for label in each], np.int32) for each in lists]
+    return labels.array(labels.values), positions
 
 
 def _composed(name: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from bignn.tables.batches import Batch, Header, as_batch, rows_at_once
-from bignn.tables.columns import Column, choose_column, is_row_number
+from bignn.tables.columns import Column, choose_column, is_row_number, is_time_stamp
 from bignn.tables.encoder import ROLES, Encoder, find_columns, read_amounts
 from bignn.tables.labels import LabelSummary, read_names
 from bignn.tables.options import Roles, TableError
@@ -76,12 +76,16 @@ class _Survey:
         header = Header(self.names, self.origin)
 
         def resolve(given: str) -> str:
-            place = {"first": 0, "last": -1}.get(given) if header.find(given) is None else None
-            return self.names[header.index(given) if place is None else place]
+            return self.names[header.place(given)]
 
         self.roles = {role: resolve(name) for role in ROLES if (name := getattr(roles, role)) is not None}
+
+        def listed_in(given: str) -> list[str]:
+            return given.split(",") if header.find(given) is None else [given]
+
         self.drop, self.keep, self.categorical = (
-            set(map(resolve, names)) for names in (roles.drop, roles.keep, roles.categorical)
+            {resolve(name) for given in names for name in listed_in(given)}
+            for names in (roles.drop, roles.keep, roles.categorical)
         )
         others = self.drop | {name for role, name in self.roles.items() if role != "label"}
         if (label := self.roles.get("label")) in others:
@@ -141,6 +145,13 @@ class _Survey:
             for name, feature in self.features.items():
                 if name not in self.keep and is_row_number(name, feature, first=name == self.names[0]):
                     reasons[name] = "left out: a row number or id (--keep makes it a feature)"
+            stamps = [
+                name for name, each in self.features.items() if name not in self.keep and is_time_stamp(each)
+            ]
+            if self.features.keys() - reasons - set(stamps):
+                reasons |= dict.fromkeys(
+                    stamps, "left out: the rows' time stamps (--keep makes it a feature)"
+                )
         columns = tuple(
             Column(name, "unused", reason=reasons[name])
             if name in reasons

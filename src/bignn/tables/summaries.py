@@ -10,12 +10,34 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bignn.tables.batches import Batch
-from bignn.tables.cells import LARGEST, Cells, Kind, is_text, read_cells, without_gaps
+from bignn.tables.cells import DATES, LARGEST, Cells, Kind, is_text, read_cells, without_gaps
 from bignn.tables.options import ReadOptions
 from bignn.tables.vectors import is_vector, read_vectors
 
 MOST_TEXTS = 10_000
 MOST_NUMERALS = 100  # few, because every column of a text file is counted
+
+
+@dataclass
+class Trend:
+    """How the dates of a column run from row to row."""
+
+    ends: tuple[float, float] | None = None
+    rises: int = 0
+    falls: int = 0
+    timed: bool = False  # whether any has a time of day
+
+    @classmethod
+    def of(cls, seconds: np.ndarray) -> "Trend":
+        steps, ends = np.diff(seconds), (float(seconds[0]), float(seconds[-1]))
+        return cls(ends, int((steps > 0).sum()), int((steps < 0).sum()), bool((seconds % 86400).any()))
+
+    def merge(self, later: "Trend") -> None:
+        if later.ends:
+            step = later.ends[0] - self.ends[1] if self.ends else 0
+            self.rises += later.rises + (step > 0)
+            self.falls += later.falls + (step < 0)
+            self.ends, self.timed = ((self.ends or later.ends)[0], later.ends[1]), self.timed or later.timed
 
 
 @dataclass
@@ -38,6 +60,7 @@ class Summary:
     ends: tuple[float, float] | None = None  # the first and the last number, while all are whole
     steps: int = 0  # how often a number is one more than that before it
     squares: int = 0  # their sum, modulo 2**64
+    trend: Trend = field(default_factory=Trend)
 
     def add(self, batch: Batch, index: int) -> None:
         if is_vector(batch.table.field(index).type):
@@ -59,6 +82,8 @@ class Summary:
                 if count and Kind(code) not in self.examples:
                     self.examples[Kind(code)] = batch.cell(int(np.argmax(kinds == code)), index)
                 self.kinds[Kind(code)] += count
+            if self.count(*DATES) and (dated := np.isin(kinds, DATES)).any():
+                self.trend.merge(Trend.of(values[dated]))
             if (either := kinds == Kind.EITHER_FIRST).any():
                 swapped = read_cells(column.filter(either), replace(batch.options, date_order="mdy"))
                 self.month_first_extra += int(np.rint(swapped.values - values[either]).sum())
@@ -108,6 +133,7 @@ class Summary:
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
         self.fits_float32 &= later.fits_float32
         self.whole &= later.whole
+        self.trend.merge(later.trend)
         if later.ends:
             self._continue(later.ends, later.steps, later.squares)
 

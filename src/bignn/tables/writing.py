@@ -1,5 +1,6 @@
 """Result tables, streamed to a file that appears only when complete, or to standard output."""
 
+import errno
 import os
 import shutil
 import sys
@@ -18,6 +19,8 @@ from bignn.tables.cells import NUMBER, is_text
 from bignn.tables.options import CODECS, TableError, printable
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+#: Standard output cannot be taken back, so it ends in an open quote, which strict CSV readers refuse.
+UNFINISHED = '"INCOMPLETE: this table was cut short'
 
 
 class TableWriter:
@@ -53,7 +56,7 @@ class TableWriter:
     def __enter__(self) -> Self:
         with self._reporting(), ExitStack() as stack:
             if self.path:
-                partial = stack.enter_context(_appearing(self.path.resolve()))
+                partial = stack.enter_context(appearing(self.path))
                 self._sink = stack.enter_context(pa.output_stream(partial, compression=self._codec))
             self._stack = stack.pop_all()
         return self
@@ -62,6 +65,8 @@ class TableWriter:
         if failure[0] is not None:
             with suppress(OSError):  # the first failure is the one to report
                 self._stack.__exit__(*failure)
+                if not self.path and self._schema is not None:
+                    print(UNFINISHED, flush=True)
             return
         with self._reporting(), self._stack:
             if self._schema is None and not self._delimiter:
@@ -129,10 +134,11 @@ class TableWriter:
 
 
 @contextmanager
-def _appearing(path: Path) -> Iterator[Path]:
-    """A hidden file beside `path`, which takes its place if all goes well."""
+def appearing(given: str | os.PathLike[str]) -> Iterator[Path]:
+    """A hidden file beside the given one, which takes its place if all goes well."""
+    path = Path(given).resolve()
     if path.exists() and not path.is_file():
-        raise OSError("something that is not a file has this name")
+        raise OSError(errno.EEXIST, "something that is not a file has this name", os.fspath(given))
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         partial.touch(exist_ok=False)
@@ -142,5 +148,9 @@ def _appearing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.filename == str(partial):
+            error.filename = os.fspath(given)
+        raise
     finally:
         partial.unlink(missing_ok=True)
