@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bignn import datasets as datasets
+    from bignn import sites as sites
     from bignn import theory as theory
     from bignn.estimators.classifier import BigNNClassifier as BigNNClassifier
     from bignn.estimators.denoised import DenoisedBigNNClassifier as DenoisedBigNNClassifier
@@ -26,6 +27,7 @@ _HOMES = {
     "instability": "stability",
     "load": "estimators.saving",
     "remove_rows": "estimators.files",
+    "sites": "sites",
     "theory": "theory",
 }
 
