@@ -4,20 +4,23 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
 import bignn
-from bignn.cli import showing
+from bignn.cli import asking, describing, showing, sites, training
 from bignn.cli.groups import flattened
 from bignn.cli.printing import say, tell
 
 INTERRUPTED = 130
 
-_PANELS = {
-    "See it work": [showing.demo],
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Make and change a model": [training.fit, training.tune, training.denoise, training.add, training.remove],
+    "Use a model": [asking.predict, asking.evaluate, asking.explain, describing.info],
+    "Sites that cannot share rows": [sites.spec, sites.vote, sites.combine],
+    "See it work": [showing.demo, showing.reproduce],
 }
 
 

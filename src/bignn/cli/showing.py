@@ -1,10 +1,12 @@
 """Commands that show bignn at work."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bignn.cli.flags import Json
+from bignn import experiments
+from bignn.cli.flags import Json, Seed
 from bignn.cli.printing import on_terminal, percent, say, say_json, say_table, tell
 from bignn.progress import progress_bar
 
@@ -48,3 +50,37 @@ def demo(
             say(f"The Bayes risk is {risk}. On these test rows the best possible rule errs on {error_here}.")
     if as_json:
         say_json(reports)
+
+
+def reproduce(
+    experiment: Annotated[
+        str,
+        typer.Argument(
+            metavar="EXPERIMENT",
+            help="\n\n".join(f"{name}: {shows}" for name, shows in experiments.NAMES.items()),
+        ),
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="FOLDER", help="Gets a table and a figure.")],
+    quick: Annotated[bool, typer.Option("--quick", help="Make few repeats, to end within a minute.")] = False,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="The public data sets, for real-data and credit.")
+    ] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Run one of the paper's experiments again.
+
+    \b
+    Examples:
+      bignn reproduce simulation-1 -o results --quick
+      bignn reproduce real-data -o results --data data
+    """
+    tables = experiments.reproduce(experiment, out, quick, data, seed, on_terminal())
+    if as_json:
+        say_json([table._asdict() for table in tables])
+        return
+    for title, header, rows in tables:
+        say(title)
+        say_table([header, *rows])
+        say()
+    tell(f"Wrote {out / experiment}.csv and {out / experiment}.png.")

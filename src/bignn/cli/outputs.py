@@ -1,0 +1,29 @@
+"""Result files."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from bignn.cli.printing import counted, tell
+
+
+def check_apart(out: Path | None, inputs: Iterable[Path]) -> None:
+    """Refuse to write over an input, or into a model folder."""
+    for path in inputs:
+        if out and out.resolve().is_relative_to(path.resolve()):
+            raise ValueError(f"writing {out} would change {path}, which is an input. Choose another name.")
+
+
+def write_tables(out: Path | None, tables: Iterable[Any]) -> None:
+    from bignn.tables import TableWriter
+
+    with TableWriter(None if str(out) == "-" else out) as writer:
+        for table in tables:
+            writer.write(table)
+    if writer.path:
+        tell(f"Wrote {counted(writer.n_rows, 'row')} to {out}.")
+    if writer.n_escaped:
+        tell(
+            f"Put a ' before {counted(writer.n_escaped, 'cell')} that a spreadsheet would run as a formula."
+            " A .parquet file keeps all text as it is."
+        )
