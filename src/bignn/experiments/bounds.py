@@ -18,18 +18,25 @@ _MARGINS = np.arange(2, 15) / 50
 
 
 def measure(run: Run) -> list[Record]:
-    return _masses(run, 20 if run.quick else 200) + _points(run, 200 if run.quick else 5000)
+    masses = _masses(run, 20 if run.quick else 200)
+    return masses + [record for s in _SHARD_COUNTS for record in _points(run, s, 200 if run.quick else 5000)]
 
 
-def _predict(sample: tuple[np.ndarray, np.ndarray], s: int, k: int, points: np.ndarray) -> np.ndarray:
-    return BigNNClassifier(k, n_shards=s, algorithm="tree").fit(*sample).predict(points)
+def _wrong(sample: tuple[np.ndarray, np.ndarray], s: int, k: int, points: np.ndarray) -> np.ndarray:
+    """Where a fit differs from the Bayes rule."""
+    return BigNNClassifier(k, n_shards=s, algorithm="tree").fit(*sample).predict(points) != (
+        points[:, 0] > 0.5
+    )
 
 
 def _masses(run: Run, repeats: int) -> list[Record]:
-    grid, masses = (np.arange(500)[:, None] + 0.5) / 500, []
-    for repeat in run.each(range(repeats), "of Theorem A.1"):
+    grid = (np.arange(500)[:, None] + 0.5) / 500
+
+    def trial(repeat: int) -> list[np.floating]:
         sample = _RAMP.sample(_N_ROWS, run.rng(0, repeat))
-        masses.append([np.mean(_predict(sample, _N_SHARDS, k, grid) != _RAMP.bayes_rule(grid)) for k in _KS])
+        return [np.mean(_wrong(sample, _N_SHARDS, k, grid)) for k in _KS]
+
+    masses = run.map(trial, range(repeats), "of Theorem A.1")
     records = []
     for k, observed in zip(_KS, np.transpose(masses), strict=True):
         p, gap = theory.effective_boundary(_N_ROWS, _N_SHARDS, k, _DELTA)
@@ -43,33 +50,32 @@ def _masses(run: Run, repeats: int) -> list[Record]:
     return records
 
 
-def _points(run: Run, repeats: int) -> list[Record]:
-    """Each margin is tried on both sides of ½. A repeat is two fits."""
-    points, records = 0.5 + np.concatenate([_MARGINS, -_MARGINS])[:, None], []
-    for s in _SHARD_COUNTS:
-        n_rows, fits = s * _SHARD_ROWS, []
-        for repeat in run.each(range(2 * repeats), f"at points, s = {s}"):
-            fits.append(_predict(_RAMP.sample(n_rows, run.rng(2, s, repeat)), s, _K, points))
-        wrong = (np.array(fits) != _RAMP.bayes_rule(points)).reshape(repeats, 2, 2, -1)
-        setting = (_MARGINS, n_rows, s, _K, _RAMP.alpha, _RAMP.lipschitz)
-        for name, observed, log_bounds, most in (
-            (
-                "regret",
-                2 * _MARGINS * wrong.mean(axis=(1, 2)),
-                theory.log_regret_bound(*setting),
-                2 * _MARGINS,
-            ),
-            ("cis", (wrong[:, 0] != wrong[:, 1]).mean(axis=1), theory.log_instability_bound(*setting), 0.5),
-        ):
-            bounds = np.exp(log_bounds)
-            records += [
-                {"measure": name, "n_rows": n_rows, "n_shards": s, "n_neighbors": _K, "margin": float(margin)}
-                | {"repeats": repeats, **estimate("observed", values), "bound": float(bound)}
-                | {"vacuous": bool(vacuous)}
-                for margin, values, bound, vacuous in zip(
-                    _MARGINS, observed.T, bounds, bounds >= most, strict=True
-                )
-            ]
+def _points(run: Run, s: int, repeats: int) -> list[Record]:
+    """A repeat is two fits, and each margin is tried on both sides of ½."""
+    points, n_rows = 0.5 + np.concatenate([_MARGINS, -_MARGINS])[:, None], s * _SHARD_ROWS
+
+    def trial(fit: int) -> np.ndarray:
+        return _wrong(_RAMP.sample(n_rows, run.rng(2, s, fit)), s, _K, points)
+
+    wrong = np.reshape(run.map(trial, range(2 * repeats), f"at points, s = {s}"), (repeats, 2, 2, -1))
+    regrets, instabilities = 2 * _MARGINS * wrong.mean(axis=(1, 2)), (wrong[:, 0] != wrong[:, 1]).mean(axis=1)
+    records = []
+    for name, observed, log_bound in (
+        ("regret", regrets, theory.log_regret_bound),
+        ("cis", instabilities, theory.log_instability_bound),
+    ):
+        for margin, values in zip(_MARGINS.tolist(), observed.T, strict=True):
+            bound = float(np.exp(log_bound(margin, n_rows, s, _K, _RAMP.alpha, _RAMP.lipschitz)))
+            worst = 2 * margin if name == "regret" else 0.5  # that any classifier can have
+            records.append(
+                {"measure": name, "n_rows": n_rows, "n_shards": s, "n_neighbors": _K, "margin": margin}
+                | {
+                    "repeats": repeats,
+                    **estimate("observed", values),
+                    "bound": bound,
+                    "vacuous": bound >= worst,
+                }
+            )
     return records
 
 

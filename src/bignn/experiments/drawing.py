@@ -29,7 +29,7 @@ def label(axes: Axes, title: str, x: str, y: str, log: str = "") -> None:
         axes.set(**{f"{name}scale": "log"})
         axis = getattr(axes, f"{name}axis")
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
-        axis.set_minor_formatter(ticker.NullFormatter())
+        axis.set_minor_locator(ticker.NullLocator())
 
 
 def curve(axes: Axes, records: Sequence[Record], x: str, y: str, scale: float = 100, **style: Any) -> None:

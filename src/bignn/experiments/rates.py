@@ -1,7 +1,7 @@
 """Regret and instability on two Gaussians as N and γ grow: the work of simulations 1 and 2."""
 
-from collections import defaultdict
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,7 +9,17 @@ from matplotlib.figure import Figure
 from bignn import datasets, theory
 from bignn.estimators.classifier import BigNNClassifier
 from bignn.experiments import Table, drawing
-from bignn.experiments.study import GAMMAS, Record, Run, column, distinct, estimate, where, with_error
+from bignn.experiments.study import (
+    GAMMAS,
+    Record,
+    Run,
+    by_setting,
+    column,
+    distinct,
+    estimate,
+    where,
+    with_error,
+)
 
 SIZES = [1000 * thousands for thousands in (1, 2, 3, 4, 8, 9, 16, 27, 32)]
 #: The sizes at which the poster's curves were read.
@@ -20,10 +30,11 @@ _N_TEST = 1000
 
 def measure(run: Run, neighbours: Callable[[int, int], int]) -> list[Record]:
     """`neighbours(N, s)` gives k. Settings whose shards hold fewer rows than that are left out."""
-    distribution, found = datasets.simulation_1(), defaultdict(list)
-    sizes, repeats = (SHOWN_SIZES, 10) if run.quick else (SIZES, 100)
-    for repeat, n_rows in run.each([(repeat, n_rows) for repeat in range(repeats) for n_rows in sizes]):
-        rng = run.rng(repeat, n_rows)
+    distribution = datasets.simulation_1()
+
+    def trial(item: tuple[int, int]) -> dict[tuple, tuple[float, float]]:
+        (repeat, n_rows), rng = item, run.rng(*item)
+        found: dict[tuple, tuple[float, float]] = {}
         samples = [distribution.sample(n_rows, rng) for _ in range(2)]
         queries = distribution.sample(_N_TEST, rng)[0]
         # Thousands of shards take far longer, so the greatest γ are in every fifth repeat.
@@ -31,15 +42,26 @@ def measure(run: Run, neighbours: Callable[[int, int], int]) -> list[Record]:
             s = theory.n_shards(n_rows, gamma)
             if (k := neighbours(n_rows, s)) <= n_rows // s:
                 model = BigNNClassifier(k, n_shards=s, algorithm="tree")
-                first, second = (model.fit(*sample).predict(queries) for sample in samples)
-                regret = (distribution.regret(queries, first) + distribution.regret(queries, second)) / 2
-                found[gamma, n_rows, s, k].append((regret, np.mean(first != second)))
+                fits = (model.fit(*sample).predict(queries) for sample in samples)
+                found[gamma, n_rows, s, k] = regret_and_cis(distribution, queries, *fits)
+        return found
+
+    sizes, repeats = (SHOWN_SIZES, 10) if run.quick else (SIZES, 100)
+    found = by_setting(run.map(trial, list(product(range(repeats), sizes))))
     return [
-        dict(zip(("gamma", "n_rows", "n_shards", "n_neighbors"), setting, strict=True), repeats=len(pairs))
-        | estimate("regret", np.array(pairs)[:, 0])
-        | estimate("cis", np.array(pairs)[:, 1])
-        for setting, pairs in sorted(found.items())
+        {"gamma": gamma, "n_rows": n_rows, "n_shards": s, "n_neighbors": k, "repeats": len(regrets)}
+        | estimate("regret", regrets)
+        | estimate("cis", instabilities)
+        for (gamma, n_rows, s, k), (regrets, instabilities) in sorted(found.items())
     ]
+
+
+def regret_and_cis(
+    distribution: datasets.Distribution, queries: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> tuple[float, float]:
+    """From the predictions of two independent fits."""
+    regret = (distribution.regret(queries, first) + distribution.regret(queries, second)) / 2
+    return regret, float(np.mean(first != second))
 
 
 def slope(records: list[Record], name: str) -> Record:

@@ -1,7 +1,6 @@
 """Test error and instability of the oracle and of bigNN on five public data sets."""
 
 import statistics
-from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,6 +9,7 @@ from bignn.experiments import Table, drawing, public
 from bignn.experiments.study import (
     Record,
     Run,
+    by_setting,
     distinct,
     estimate,
     from_percent,
@@ -20,7 +20,7 @@ from bignn.experiments.study import (
 
 _GAMMAS = (0.0, 0.1, 0.2, 0.3)
 #: The poster's figures in %, for the oracle and then each γ.
-POSTER_ERROR: dict[str, tuple[float | None, ...]] = {
+_POSTER_ERROR: dict[str, tuple[float | None, ...]] = {
     "htru2": (2.11, 2.04, 2.09, 2.20),
     "credit": (18.87, 18.83, 18.85, 18.93),
     "occupancy": (0.62, 0.62, 0.61, 0.65),
@@ -36,35 +36,35 @@ _POSTER_CIS: dict[str, tuple[float | None, ...]] = {
 }
 
 
-def splits(run: Run, name: str, X: np.ndarray, y: np.ndarray, count: int) -> Iterator[public.Split]:
-    stream = list(public.DATA_SETS).index(name)
-    return (public.Split(X, y, run.rng(stream, repeat)) for repeat in run.each(range(count), name))
-
-
-def summary(name: str, gamma: float, settings: list[tuple[int, int]], errors: list[float]) -> Record:
+def summary(name: str, gamma: float, shards: np.ndarray, ks: np.ndarray, errors: np.ndarray) -> Record:
     """The mean error over some splits, with their median k."""
-    known = POSTER_ERROR[name][_GAMMAS.index(gamma)] if gamma in _GAMMAS else None
-    k = statistics.median_low(k for _, k in settings)
-    setting = {"gamma": gamma, "n_shards": settings[0][0], "n_neighbors": k, "repeats": len(errors)}
-    return setting | estimate("error", errors) | {"published_error": from_percent(known)}
+    known = _POSTER_ERROR[name][_GAMMAS.index(gamma)] if gamma in _GAMMAS else None
+    setting = {"gamma": gamma, "n_shards": int(shards[0]), "n_neighbors": int(statistics.median_low(ks))}
+    return setting | {
+        "repeats": len(errors),
+        **estimate("error", errors),
+        "published_error": from_percent(known),
+    }
 
 
 def measure(run: Run) -> list[Record]:
-    records = []
-    for name, (X, y) in public.load(run.data, list(public.DATA_SETS)).items():
-        trials = [
-            [(split.setting(g, len(split.y)), split.error(g), split.instability(g)) for g in _GAMMAS]
-            for split in splits(run, name, X, y, 4 if run.quick else 40)
-        ]
-        for gamma, known, found in zip(_GAMMAS, _POSTER_CIS[name], zip(*trials, strict=True), strict=True):
-            settings, errors, instabilities = map(list, zip(*found, strict=True))
-            records.append(
-                {"data": name, "n_rows": len(y)}
-                | summary(name, gamma, settings, errors)
-                | estimate("cis", instabilities)
-                | {"published_cis": from_percent(known)}
-            )
-    return records
+    found = public.load(run.data, list(public.DATA_SETS))
+    return [record for name, (X, y) in found.items() for record in _measure_one(run, name, X, y)]
+
+
+def _measure_one(run: Run, name: str, X: np.ndarray, y: np.ndarray) -> list[Record]:
+    def trial(repeat: int) -> dict[float, tuple]:
+        split = public.Split(X, y, run.rng(repeat))
+        return {g: (*split.setting(g, len(split.y)), split.error(g), split.instability(g)) for g in _GAMMAS}
+
+    found = by_setting(run.map(trial, range(4 if run.quick else 40), name))
+    return [
+        {"data": name, "n_rows": len(y)}
+        | summary(name, gamma, *found[gamma][:3])
+        | estimate("cis", found[gamma][3])
+        | {"published_cis": from_percent(known)}
+        for gamma, known in zip(_GAMMAS, _POSTER_CIS[name], strict=True)
+    ]
 
 
 def tables(records: list[Record]) -> list[Table]:

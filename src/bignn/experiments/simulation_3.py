@@ -1,6 +1,5 @@
 """Simulation 3: the denoised classifier against the size and the number of its subsamples."""
 
-from collections import defaultdict
 from itertools import product
 
 import numpy as np
@@ -9,9 +8,9 @@ from matplotlib.figure import Figure
 from bignn import datasets, theory
 from bignn.estimators.classifier import BigNNClassifier
 from bignn.experiments import Table, drawing, rates
-from bignn.experiments.study import Record, Run, estimate, published, where, with_error
+from bignn.experiments.study import Record, Run, by_setting, estimate, published, where, with_error
 
-_N_ROWS = 27_000
+_N_ROWS, _N_TEST = 27_000, 4000
 _GAMMAS, _THETAS, _COUNTS = (0.2, 0.3), (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7), (5, 9, 13, 17, 21)
 #: The poster's regret at γ = 0.3 with 9 subsamples, by θ. None stands for the teacher.
 _POSTER = dict(zip((*_THETAS, None), (0.235, 0.139, 0.093, 0.065, 0.048, 0.038, 0.035, 0.034), strict=True))
@@ -20,26 +19,33 @@ _Setting = tuple[float | None, int | None]  # θ and the number of subsamples
 
 
 def measure(run: Run) -> list[Record]:
-    distribution, found = datasets.simulation_3(), defaultdict(list)
-    gammas, counts, repeats = (_GAMMAS[1:], _COUNTS[:2], 4) if run.quick else (_GAMMAS, _COUNTS, 40)
-    for repeat, gamma in run.each(list(product(range(repeats), gammas))):
+    distribution = datasets.simulation_3()
+    gammas, counts, repeats = (_GAMMAS[1:], _COUNTS[:2], 4) if run.quick else (_GAMMAS, _COUNTS, 60)
+
+    def trial(item: tuple[int, float]) -> dict[tuple, tuple[float, float]]:
+        repeat, gamma = item
         rng, s = run.rng(repeat), theory.n_shards(_N_ROWS, gamma)
         k = theory.matching_n_neighbors(_N_ROWS**0.7, s, distribution.n_features, "majority")
-        queries = distribution.sample(4000, rng)[0]
+        queries = distribution.sample(_N_TEST, rng)[0]
         teacher = BigNNClassifier(k, n_shards=s, random_state=rng)
         first, second = (
             _predictions(teacher.fit(*distribution.sample(_N_ROWS, rng)), queries, counts) for _ in range(2)
         )
-        for setting in first:
-            regret = np.mean([distribution.regret(queries, fit[setting]) for fit in (first, second)])
-            found[gamma, s, k, *setting].append((regret, np.mean(first[setting] != second[setting])))
+        return {
+            (gamma, s, k, *setting): rates.regret_and_cis(
+                distribution, queries, first[setting], second[setting]
+            )
+            for setting in first
+        }
+
+    found = by_setting(run.map(trial, list(product(range(repeats), gammas))))
     return [
         {"gamma": gamma, "n_shards": s, "n_neighbors": k, "theta": theta, "n_subsamples": count}
         | {"subsample_size": theta and theory.subsample_size(_N_ROWS, theta), "repeats": repeats}
-        | estimate("regret", np.array(pairs)[:, 0])
-        | estimate("cis", np.array(pairs)[:, 1])
+        | estimate("regret", regrets)
+        | estimate("cis", instabilities)
         | {"published_regret": _POSTER[theta] if gamma == 0.3 and count in (9, None) else None}
-        for (gamma, s, k, theta, count), pairs in found.items()
+        for (gamma, s, k, theta, count), (regrets, instabilities) in found.items()
     ]
 
 

@@ -12,12 +12,12 @@ _N_QUERIES = 1000
 
 def measure(run: Run) -> list[Record]:
     records, distribution = [], datasets.simulation_1()
-    for n_rows in run.each(rates.SHOWN_SIZES[-1:] if run.quick else rates.SHOWN_SIZES):
+    for n_rows in rates.SHOWN_SIZES[-1:] if run.quick else rates.SHOWN_SIZES:
         rng = run.rng(n_rows)
         shards = [theory.n_shards(n_rows, gamma) for gamma in GAMMAS]
         settings = [(s, theory.n_neighbors(n_rows, s, ALPHA)) for s in shards]
         X, y = distribution.sample(n_rows, rng)
-        timings = timing.speedups(X, y, distribution.sample(_N_QUERIES, rng)[0], settings)
+        timings = timing.speedups(run, X, y, distribution.sample(_N_QUERIES, rng)[0], settings)
         for gamma, (s, k), times in zip(GAMMAS, settings, timings, strict=True):
             known = timing.POSTER.get(gamma) if n_rows == rates.SHOWN_SIZES[-1] else None
             setting = {"n_rows": n_rows, "gamma": gamma, "n_shards": s, "n_neighbors": k}

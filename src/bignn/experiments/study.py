@@ -5,7 +5,8 @@ An experiment is a module with three functions. `measure(run)` gives records, wh
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -21,6 +22,8 @@ from bignn.progress import progress_bar
 from bignn.tables import TableWriter
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
+Setting = TypeVar("Setting", bound=Hashable)
 Record = dict[str, Any]
 
 GAMMAS = [tenths / 10 for tenths in range(10)]
@@ -42,12 +45,14 @@ class Run:
         """A generator for one repeat, which no other repeat affects."""
         return np.random.default_rng([self.seed, *stream])
 
-    def each(self, items: Sequence[Item], what: str = "") -> Iterator[Item]:
-        """The items, under a progress bar."""
+    def map(self, trial: Callable[[Item], Result], items: Sequence[Item], what: str = "") -> list[Result]:
+        """`trial` of each item, under a progress bar."""
+        results = []
         with progress_bar(f"{self.name} {what}".strip(), len(items), self.verbose) as advance:
             for item in items:
-                yield item
+                results.append(trial(item))
                 advance(1)
+        return results
 
     def carry_out(self, experiment: ModuleType, out: Path) -> list[Table]:
         out.mkdir(parents=True, exist_ok=True)
@@ -59,6 +64,15 @@ class Run:
         experiment.draw(figure, records)
         figure.savefig(out / f"{self.name}.png", dpi=90)
         return experiment.tables(records)
+
+
+def by_setting(trials: Iterable[Mapping[Setting, tuple]]) -> dict[Setting, np.ndarray]:
+    """Each setting's numbers from all the trials, as an array of measures by repeats."""
+    found = defaultdict(list)
+    for trial in trials:
+        for setting, measures in trial.items():
+            found[setting].append(measures)
+    return {setting: np.transpose(repeats) for setting, repeats in found.items()}
 
 
 def estimate(name: str, repeats: ArrayLike) -> Record:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from bignn.estimators.classifier import BigNNClassifier
 from bignn.experiments import Table, drawing
-from bignn.experiments.study import Record, column, published
+from bignn.experiments.study import Record, Run, column, published
 from bignn.shards import random_shards
 
 #: Random shards cost much the same, so only a few are timed alone.
@@ -35,20 +35,23 @@ def _seconds(X: np.ndarray, y: np.ndarray, queries: np.ndarray, k: int, s: int =
 
 
 def speedups(
-    X: np.ndarray, y: np.ndarray, queries: np.ndarray, settings: list[tuple[int, int]]
+    run: Run, X: np.ndarray, y: np.ndarray, queries: np.ndarray, settings: list[tuple[int, int]]
 ) -> list[Record]:
     """Time each (s, k). The first is the oracle's."""
-    records: list[Record] = []
-    for s, k in settings:
-        whole = slowest = _seconds(X, y, queries, k, s)
-        if s > 1:
-            shards = random_shards(np.arange(len(X)), s, 0)
-            alone = (shards == shard for shard in range(min(s, _TIMED_SHARDS)))
-            slowest = max(_seconds(X[rows], y[rows], queries, k) for rows in alone)
-        oracle = records[0]["all_shards_cpu_seconds"] if records else whole
-        times = {"slowest_shard_cpu_seconds": slowest, "all_shards_cpu_seconds": whole}
-        records.append(times | {"paper_speedup": oracle / slowest, "one_core_speedup": oracle / whole})
-    return records
+
+    def trial(setting: tuple[int, int]) -> tuple[float, float]:
+        s, k = setting
+        whole, shards = _seconds(X, y, queries, k, s), random_shards(np.arange(len(X)), s, 0)
+        alone = (shards == shard for shard in range(min(s, _TIMED_SHARDS)))
+        return whole if s == 1 else max(_seconds(X[rows], y[rows], queries, k) for rows in alone), whole
+
+    times = run.map(trial, settings, f"timing {len(X):,} rows")
+    oracle = times[0][1]
+    return [
+        {"slowest_shard_cpu_seconds": slowest, "all_shards_cpu_seconds": whole}
+        | {"paper_speedup": oracle / slowest, "one_core_speedup": oracle / whole}
+        for slowest, whole in times
+    ]
 
 
 def table(title: str, records: list[Record]) -> Table:
