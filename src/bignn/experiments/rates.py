@@ -46,7 +46,7 @@ def measure(run: Run, neighbours: Callable[[int, int], int]) -> list[Record]:
                 found[gamma, n_rows, s, k] = regret_and_cis(distribution, queries, *fits)
         return found
 
-    sizes, repeats = (SHOWN_SIZES, 10) if run.quick else (SIZES, 100)
+    sizes, repeats = (SHOWN_SIZES, 10) if run.quick else (SIZES, 50)
     found = by_setting(run.map(trial, list(product(range(repeats), sizes))))
     return [
         {"gamma": gamma, "n_rows": n_rows, "n_shards": s, "n_neighbors": k, "repeats": len(regrets)}

@@ -20,7 +20,7 @@ _Setting = tuple[float | None, int | None]  # θ and the number of subsamples
 
 def measure(run: Run) -> list[Record]:
     distribution = datasets.simulation_3()
-    gammas, counts, repeats = (_GAMMAS[1:], _COUNTS[:2], 4) if run.quick else (_GAMMAS, _COUNTS, 60)
+    gammas, counts, repeats = (_GAMMAS[1:], _COUNTS[:2], 4) if run.quick else (_GAMMAS, _COUNTS, 30)
 
     def trial(item: tuple[int, float]) -> dict[tuple, tuple[float, float]]:
         repeat, gamma = item
