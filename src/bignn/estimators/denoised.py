@@ -13,8 +13,7 @@ from bignn import theory
 from bignn.estimators import parameters
 from bignn.estimators.asking import EnsembleClassifier
 from bignn.estimators.classifier import BigNNClassifier
-from bignn.estimators.denoising import Subsamples, Teacher, least_size
-from bignn.shards import Ensemble
+from bignn.estimators.denoising import Teacher, least_student, student_of_size
 
 MOST_SUBSAMPLES = 1000
 
@@ -133,25 +132,25 @@ class DenoisedBigNNClassifier(EnsembleClassifier):
         teacher = Teacher(self._directed(copy(model)), parameters.seed_of(self.random_state))
         n_rows, count, threads = len(teacher.pool), int(self.n_subsamples), self._threads()
         if isinstance(self.theta, str):
-            size, error, teacher_error = least_size(teacher, count, threads)
-            theta = math.log(size, n_rows) if size else 1.0
+            student = least_student(teacher, count, threads)
+            theta = math.log(student.size, n_rows) if student.size < n_rows else 1.0
         else:
-            theta, error, teacher_error = float(self.theta), None, None
-            size = theory.subsample_size(n_rows, theta)
+            theta = float(self.theta)
+            student = student_of_size(teacher, count, theory.subsample_size(n_rows, theta), threads)
 
-        if size:
-            count = 1 if size == n_rows else count
-            ensemble, shard_labels = Subsamples(teacher, count, size, threads).ensemble(size), None
+        if student.ensemble is not None:
+            self._hold(student.ensemble, model.classes_, None, model._encoder)
+            self.n_subsamples_ = student.ensemble.recipe.n_shards
         else:
-            reason = "too few to validate on" if error is None else "all needed for its accuracy"
+            reason = "too few to validate on" if student.error is None else "needed for its accuracy"
             warnings.warn(
                 f"The teacher's {n_rows:,} rows are {reason}, so the denoised model keeps them, and is no"
                 " smaller or faster. Give theta to have subsamples all the same.",
                 stacklevel=3,
             )
-            taught, count, shard_labels = model._ensemble, 0, model.shard_labels_
-            ensemble = Ensemble(taught.recipe, taught.packs, taught.memory)
-        self._hold(ensemble, model.classes_, shard_labels, model._encoder)
-        self.theta_, self.subsample_size_, self.n_subsamples_ = theta, size or n_rows, count
-        self.validation_error_, self.teacher_error_ = error, teacher_error
+            kept = model._ensemble.changed(model._ensemble.recipe, model._ensemble.packs)
+            self._hold(kept, model.classes_, model.shard_labels_, model._encoder)
+            self.n_subsamples_ = 0
+        self.theta_, self.subsample_size_ = theta, student.size
+        self.validation_error_, self.teacher_error_ = student.error, student.teacher_error
         return self

@@ -5,33 +5,35 @@ and a larger draw begins with the smaller. Features are read only by `Pool.rows`
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from bignn.search import scramble
-from bignn.shards import Pack, Rows
+from bignn.shards import Ensemble, Rows, changes
 from bignn.threads import spans
 
 _BLOCK = 2**18
 
 
 class Pool:
-    """The rows of some packs. A row's place counts through the packs, end to end."""
+    """The rows of an ensemble. A row's place counts through the packs, end to end."""
 
-    def __init__(self, packs: Sequence[Pack], n_classes: int, seed: int) -> None:
-        self._packs, self._seed = [pack.rows for pack in packs], np.uint64(seed)
+    def __init__(self, ensemble: Ensemble, seed: int) -> None:
+        self._ensemble, self._packs, self._seed = ensemble, ensemble.packs, np.uint64(seed)
         self._starts = np.cumsum([0, *map(len, self._packs)])
-        self.n_features = self._packs[0].n_features
-        self.weighted = any(rows.weights is not None for rows in self._packs)
-        self.class_sizes = np.zeros(n_classes, np.int64)
-        for _, rows in self._blocks():
-            self.class_sizes += np.bincount(rows.targets, minlength=n_classes)
+        self.n_features = ensemble.n_features
+        # This also has each pack's file checked, where it is searched, before rows are copied from it.
+        self.class_sizes = np.sum(
+            list(ensemble.map(partial(_class_sizes, ensemble.recipe.n_classes))), axis=0
+        )
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
     def _blocks(self) -> Iterator[tuple[int, Rows]]:
-        for start, rows in zip(self._starts, self._packs, strict=False):
+        for start, pack in zip(self._starts, self._packs, strict=False):
+            rows = pack.rows
             for span in spans(len(rows), _BLOCK):
                 yield start + span.start, rows[span]
 
@@ -56,7 +58,7 @@ class Pool:
                 with np.errstate(over="ignore"):
                     keys /= rows.weights
             strata = rows.targets if by_class else np.zeros(len(rows), np.int32)
-            if not by_class and sizes[0] < len(keys):
+            if not by_class and sizes[0] < len(keys):  # spares the sorting of the first block
                 limits[0] = min(limits[0], np.partition(keys, sizes[0])[sizes[0]])
             low = np.flatnonzero(keys <= limits[strata])
             kept.append((start + low, rows.ids[low], keys[low], strata[low]))
@@ -69,19 +71,19 @@ class Pool:
         rising, back = np.unique(places, return_inverse=True)
         parts = np.split(rising, np.searchsorted(rising, self._starts[1:-1]))
         packs = zip(self._packs, parts, self._starts, strict=False)
-        return Rows.join([rows[part - start] for rows, part, start in packs if len(part)])[back]
+        return Rows.join([pack.rows[part - start] for pack, part, start in packs if len(part)])[back]
 
     def weights(self, ids: np.ndarray) -> np.ndarray:
         """The sample weights of the rows with these ids."""
-        if not self.weighted:
+        if all(pack.held.weights is None for pack in self._packs):
             return np.ones(ids.shape)
-        rising, back = np.unique(ids, return_inverse=True)
-        weights = np.ones(len(rising))
-        for _, rows in self._blocks():
-            if rows.weights is not None:
-                wanted = np.isin(rows.ids, rising)
-                weights[np.searchsorted(rising, rows.ids[wanted])] = rows.weights[wanted]
-        return weights[back].reshape(ids.shape)
+        rows = changes.find(self._ensemble, "ids", ids)
+        order = np.argsort(rows.ids)
+        return np.asarray(rows.weights)[order[np.searchsorted(rows.ids, ids, sorter=order)]]
+
+
+def _class_sizes(n_classes: int, rows: Rows) -> np.ndarray:
+    return np.bincount(rows.targets, minlength=n_classes)
 
 
 def _first_of_each(

@@ -1,4 +1,4 @@
-"""The smallest subsamples that do as well as their teacher on rows that neither has heard."""
+"""Subsamples of a given size, or the smallest that match their teacher on rows that neither has heard."""
 
 import math
 from typing import NamedTuple
@@ -9,80 +9,98 @@ from bignn.estimators.denoising.subsamples import VALIDATION, Subsamples
 from bignn.estimators.denoising.teacher import Teacher
 from bignn.shards import Ensemble
 
-_LEAST_HELD, _MOST_HELD = 20, 50_000
+_LEAST_HELD, _MOST_HELD = 20, 100_000
 _LEAST_SIZE = 16
 #: Bounds on the rows, and on the numbers, that a candidate may hold in memory.
 _MOST_ROWS, _MOST_CELLS = 2**21, 2**26
-#: However few the validation rows, a greater rise in error counts as measured.
-_MOST_EXCESS = 0.005
+#: A rise in error is measurable from one standard error of a test set of this size, or from the cap.
+_TEST_ROWS, _MOST_TOLERANCE = 10_000, 0.0025
 #: A class may lose this much of its recall, and two standard errors more.
 _RECALL_SLACK = 0.05
+#: A call to the teacher may read all its files, so the first asks about this many rows a subsample.
+_ASK_AHEAD = 2048
 
 
-class Verdict(NamedTuple):
-    size: int | None  # None if no subsamples are good enough
+class Student(NamedTuple):
+    ensemble: Ensemble | None  # None if no subsamples are good enough
+    size: int
     error: float | None = None
     teacher_error: float | None = None
 
 
-class Validation:
-    """Up to a fifth of each class, with small classes over-represented and weighed down again."""
+class _Trial(NamedTuple):
+    error: float  # infinite if a class loses too much
+    size: int
 
-    def __init__(self, teacher: Teacher, places: np.ndarray, threads: int) -> None:
-        self._rows, self._threads = teacher.pool.rows(places), threads
+
+class _Validation:
+    """Held-out rows, of which a small class has more than its share, and is weighed down again."""
+
+    def __init__(self, teacher: Teacher, held: np.ndarray, answers: np.ndarray, threads: int) -> None:
+        self._rows, self._threads = teacher.pool.rows(held), threads
         targets, sizes = self._rows.targets, teacher.pool.class_sizes
-        stands_for = teacher.class_weights * sizes / np.bincount(targets, minlength=len(sizes)).clip(1)
-        weights = stands_for[targets]
+        weights = (teacher.class_weights * sizes / np.bincount(targets, minlength=len(sizes)).clip(1))[
+            targets
+        ]
         if self._rows.weights is not None:
-            weights = weights * (self._rows.weights / self._rows.weights.max())
-        self._weights = weights / weights.sum()
-        self._teacher_wrong = teacher.labels(self._rows.X, without=self._rows.ids) != targets
-        self.teacher_error = math.fsum(self._weights[self._teacher_wrong])
+            weights *= self._rows.weights / self._rows.weights.max()
+        self._weights, self._teacher_wrong = weights / math.fsum(weights), answers != targets
+        self.teacher_error = error = min(1.0, math.fsum(self._weights[self._teacher_wrong]))
+        self.tolerance = min(math.sqrt(error * (1 - error) / _TEST_ROWS), _MOST_TOLERANCE)
 
-    def judge(self, student: Ensemble) -> tuple[bool, float]:
-        """Whether a student is not measurably worse than the teacher, and its error."""
+    def error(self, student: Ensemble) -> float:
+        """A student's error, or infinity if it is much worse than the teacher on some class."""
         targets = self._rows.targets
         wrong = student.answer(self._rows.X, "predictions", self._threads)[0] != targets
         excess = self._weights * (wrong.astype(int) - self._teacher_wrong)
         totals, losses, variances = (
             np.bincount(targets, each) for each in (self._weights, excess, excess**2)
         )
-        overall = math.fsum(excess) <= min(math.sqrt(math.fsum(variances)), _MOST_EXCESS)
-        each_class = (losses <= _RECALL_SLACK * totals + 2 * np.sqrt(variances)).all()
-        return bool(overall and each_class), math.fsum(self._weights[wrong])
+        spared = (losses <= _RECALL_SLACK * totals + 2 * np.sqrt(variances)).all()
+        return math.fsum(self._weights[wrong]) if spared else math.inf
 
 
-def least_size(teacher: Teacher, count: int, threads: int) -> Verdict:
-    """Try `count` subsamples of growing size, while they hold fewer rows than the teacher; then all rows."""
-    pool, sizes = teacher.pool, teacher.pool.class_sizes
+def student_of_size(teacher: Teacher, count: int, size: int, threads: int) -> Student:
+    subsamples = Subsamples(teacher, threads, np.empty(0, np.int64))
+    return Student(subsamples.ensemble(1 if size == len(teacher.pool) else count, size), size)
+
+
+def least_student(teacher: Teacher, count: int, threads: int) -> Student:
+    """Try `count` subsamples of growing size, up to all the rows among them; then all the rows as one."""
+    pool, sizes, n_rows = teacher.pool, teacher.pool.class_sizes, len(teacher.pool)
     most_rows = min(_MOST_ROWS, _MOST_CELLS // pool.n_features)
     wanted = min(_MOST_HELD, most_rows // 4)
-    quotas = np.minimum(sizes // 5, np.maximum(-(-wanted * sizes // len(pool)), wanted // (4 * len(sizes))))
+    quotas = np.minimum(sizes // 5, np.maximum(-(-wanted * sizes // n_rows), wanted // (4 * len(sizes))))
     if quotas.sum() < _LEAST_HELD:
-        return Verdict(None)
+        return Student(None, n_rows)
     held = pool.draw_by_class(VALIDATION, quotas)
-    validation, left = Validation(teacher, held, threads), len(pool) - len(held)
+    subsamples, most = Subsamples(teacher, threads, held), min(n_rows, most_rows) // count
+    ladder, asked = _ladder(most), min(_ASK_AHEAD, most)
+    subsamples.relabel(np.append(held, subsamples.draw(count, asked)) if ladder else held)
+    validation = _Validation(teacher, held, subsamples.labels(held, trial=True), threads)
+    near, far = (validation.teacher_error + times * validation.tolerance for times in (1, 2))
 
-    verdict = Verdict(None, validation.teacher_error, validation.teacher_error)
-    if ladder := _ladder(min(left, min(len(pool), most_rows) // count)):
-        subsamples = Subsamples(teacher, count, ladder[-1], threads, held)
-        for size in ladder:
-            if size > subsamples.relabelled:  # a call to the teacher may read all its files, so ask ahead
-                subsamples.relabel(max(2048, 2 * size))
-            good, error = validation.judge(subsamples.ensemble(size))
-            if good and verdict.size:  # the next size confirms it, as one in so many tries may be luck
-                break
-            verdict = Verdict(size if good else None, error, validation.teacher_error)
-    if verdict.size:
-        return verdict
-    if len(pool) <= most_rows:
-        good, error = validation.judge(Subsamples(teacher, 1, left, threads, held).ensemble(left))
-        if good:
-            return Verdict(len(pool), error, validation.teacher_error)
-    return Verdict(None, validation.teacher_error, validation.teacher_error)
+    def student(count: int, trial: _Trial) -> Student:
+        ensemble = subsamples.ensemble(count, trial.size)
+        return Student(ensemble, trial.size, trial.error, validation.teacher_error)
+
+    trials: list[_Trial] = []
+    for size in ladder:
+        if size > asked:
+            asked = min(2 * size, most)
+            subsamples.relabel(subsamples.draw(count, asked))
+        trials.append(_Trial(validation.error(subsamples.ensemble(count, size, trial=True)), size))
+        # One in so many tries may pass by luck, so the next size must confirm it.
+        if len(trials) > 1 and max(trials[-2:]).error <= near:
+            return student(count, trials[-2])
+    if trials and trials[-1].error <= far:
+        return student(count, trials[-1])
+    if n_rows <= most_rows and (error := validation.error(subsamples.ensemble(1, n_rows, trial=True))) <= far:
+        return student(1, _Trial(error, n_rows))
+    return Student(None, n_rows, validation.teacher_error, validation.teacher_error)
 
 
 def _ladder(most: int) -> list[int]:
-    """16, 24, 32, 48, 64, 96, … up to `most`."""
+    """16, 24, 32, 48, 64, 96, … and last `most`."""
     steps = (start << doubling for doubling in range(32) for start in (_LEAST_SIZE, _LEAST_SIZE * 3 // 2))
-    return [size for size in steps if size <= most]
+    return [size for size in steps if 1.2 * size < most] + [most] * (most >= _LEAST_SIZE)
