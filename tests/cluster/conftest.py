@@ -15,7 +15,7 @@ def client():
 
 @pytest.fixture(scope="session")
 def table(tmp_path_factory):
-    """Rows with many equal distances and close votes, as a frame and as files of three formats' worth."""
+    """Rows with many equal distances and close votes, as arrays and as a folder of files."""
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("table")
     X = rng.integers(12, size=(6000, 4)).astype(np.float32)
     frame = pd.DataFrame(X, columns=list("abcd"))

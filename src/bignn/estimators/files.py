@@ -23,6 +23,7 @@ from bignn.store.folder import Location
 from bignn.store.memory import parse_memory
 from bignn.store.reading import Blocks, Census, Reader, Threads, Workers, survey
 from bignn.tables import ROLES, Encoder, ReadOptions, Roles, Source, learn_encoder
+from bignn.tables.labels import TYPES, Labels
 from bignn.tables.options import printable
 from bignn.tables.sources import Paths
 from bignn.threads import usable_threads
@@ -304,12 +305,15 @@ def _labelled(model: BigNN, label: str | None, source: Source) -> Encoder:
         raise ValueError("The model's shards were given from Python, so rows must be added with partial_fit")
     task = "regression" if isinstance(model, BigNNRegressor) else "classification"
     own = learn_encoder(source, Roles(label, task=task))
+    if own.labels:  # they are read as the type of the model's classes
+        classes = model.classes_.tolist()
+        kind = next((name for name, kind in TYPES.items() if type(classes[0]) is kind), None)
+        if kind is None:
+            raise ValueError(f"Labels such as {classes[0]!r} cannot be read from files: use partial_fit")
+        own = replace(own, labels=Labels(kind, tuple(classes)))
     if encoder:
-        kept = {role: name for role, name in encoder.roles.items() if role != "label"}
-        labels, shards = encoder.labels or own.labels, encoder.shard_labels
-        return replace(
-            _with_features_of(encoder, own), roles=own.roles | kept, labels=labels, shard_labels=shards
-        )
+        roles, shard_labels = encoder.roles | own.roles, encoder.shard_labels
+        return replace(_with_features_of(encoder, own), roles=roles, shard_labels=shard_labels)
     if own.feature_names != [column.name for column in own.used] or len(own.used) != model.n_features_in_:
         raise ValueError(
             f"The model was fitted on an array, so the tables need {model.n_features_in_} columns of numbers,"

@@ -259,4 +259,8 @@ def _knowing(encoder: "Encoder", classes: np.ndarray | None, shard_labels: np.nd
         if known and labels is not None and len(labels) != len(known.values):
             values = tuple(sorted(set(map(TYPES[known.type], labels.tolist()))))
             encoder = replace(encoder, **{role: replace(known, values=values)})
+    if encoder.labels:
+        label, reason = encoder.roles["label"], f"the label: {len(encoder.labels.values):,} classes"
+        columns = (replace(each, reason=reason) if each.name == label else each for each in encoder.columns)
+        encoder = replace(encoder, columns=tuple(columns))
     return encoder

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from answers import assert_same_answers
 from numpy.testing import assert_array_equal
 
 import bignn
@@ -15,13 +16,6 @@ from bignn.voting import VOTES
 
 #: The table makes about ten packs in this much memory, whose indexes take three workers to hold.
 SMALL = 100_000
-
-
-def assert_same_answers(model, expected, queries):
-    for method in ("predict", "predict_proba", "shard_votes", "kneighbors"):
-        if hasattr(expected, method):
-            assert_array_equal(getattr(model, method)(queries), getattr(expected, method)(queries))
-    assert model.explain(queries).equals(expected.explain(queries))
 
 
 @pytest.mark.parametrize(
