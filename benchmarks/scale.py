@@ -104,14 +104,17 @@ def cluster(folder: Path, options: argparse.Namespace) -> None:
     local.save(folder / "b2")
     queries = np.tile(QUERIES, (options.queries // N_QUERIES, 1))
     expected = local.predict(queries)
+    loaded = bignn.load(folder / "b2", n_jobs=2)
     with connect("local:2") as client:
         assert list(client.nthreads().values()) == [1, 1], "pin this process to two cores"
+        models = {"two threads, from the folder": loaded}
         for name, memory in (("all", "2GB"), ("half", "700MB")):
-            model = bignn.load(folder / "b2", client, memory=memory)
+            models[f"two workers that each hold {name}"] = bignn.load(folder / "b2", client, memory=memory)
+        for name, model in models.items():
             assert np.array_equal(model.predict(queries), expected)
-            times = [[seconds(partial(each.predict, queries)) for each in (local, model)] for _ in range(5)]
+            times = [[seconds(partial(each.predict, queries)) for each in (local, model)] for _ in range(3)]
             here, there = len(queries) / np.median(times, axis=0)
-            print(f"each holds {name}: {there:,.0f} queries a second, {there / here:.2f} of {here:,.0f}")
+            print(f"{name}: {there:,.0f} queries a second, {there / here:.2f} of {here:,.0f}")
 
 
 def _meter() -> int:

@@ -102,7 +102,7 @@ def test_a_frames_encoder_survives(tmp_path):
 
 
 def test_the_first_format_still_opens():
-    """The fixture has an id column, weights, two levels, and a class that came later. Never write it again."""
+    """The fixture has an id column, weights, two levels and a later class. It is never written again."""
     folder = Path(__file__).parent / "format-1"
     rows = pd.read_csv(folder.with_suffix(".csv")).drop(5)
     model, queries = bignn.load(folder), rows[["u", "v"]].to_numpy()[::7] + 0.25

@@ -47,13 +47,16 @@ class Recipe:
             return replace(rows, shards=random_shards(rows.ids, self.n_shards, self.space.seed))
         return replace(rows, shards=rows.shards.astype(shard_type(self.n_shards), copy=False))
 
+    def plan(self, rows: Rows, algorithm: str, threads: int) -> Plan:
+        """The best plan that an algorithm allows for dealt rows."""
+        assert rows.shards is not None
+        size = len(rows) // (1 if self.pooled else int(np.count_nonzero(np.bincount(rows.shards))))
+        return choose_plan(self.space, rows.X, size, self.rule.n_neighbors, algorithm, threads)
+
     def pack(self, rows: Rows, algorithm: str | Plan, threads: int, level: int = 0) -> Pack:
         """A pack of dealt rows, searched by the given plan or by the best one of an algorithm."""
-        if isinstance(algorithm, str):
-            assert rows.shards is not None
-            size = len(rows) // (1 if self.pooled else int(np.count_nonzero(np.bincount(rows.shards))))
-            algorithm = choose_plan(self.space, rows.X, size, self.rule.n_neighbors, algorithm, threads)
-        return replace(Pack.build(self.space, algorithm, rows, self.pooled, threads), level=level)
+        plan = self.plan(rows, algorithm, threads) if isinstance(algorithm, str) else algorithm
+        return replace(Pack.build(self.space, plan, rows, self.pooled, threads), level=level)
 
     def check_places(self, places: np.ndarray) -> None:
         """Refuse a k that shards with these totals of weight, or numbers of rows, cannot fill."""

@@ -15,7 +15,7 @@ from bignn.threads import run, spans
 from bignn.voting import Neighbours
 
 #: Whole shards share a pack up to this size, which is also what removing a row rewrites.
-USUAL_BYTES = 2**26
+USUAL_BYTES = 2**25
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bignn.search import Plan
 from bignn.shards import Ensemble, Pack, Recipe, Rows, check_values
 from bignn.shards.changes import due
 from bignn.shards.pack import USUAL_BYTES, building_bytes, fill
@@ -58,7 +59,12 @@ def build_packs(
         for group in range(len(firsts) - 1)
         for job in _jobs(files, bounds[:, group], bounds[:, group + 1], most)
     ]
-    building = partial(_build, recipe, folder, algorithm, level)
+    plan: str | Plan = algorithm
+    if recipe.random:  # the packs are alike
+        (plan,) = blocks.workers.map_large(
+            "Choosing the search", partial(_plan, recipe, folder, algorithm), jobs[:1]
+        )
+    building = partial(_build, recipe, folder, plan, level)
     entries = list(blocks.workers.map_large("Building the packs", building, jobs))
     return [replace(open_pack(folder, entry, recipe), doubt=None) for entry in entries]
 
@@ -112,7 +118,14 @@ def _jobs(files: Sequence[ArrayFile], starts: np.ndarray, ends: np.ndarray, most
     return jobs
 
 
-def _build(recipe: Recipe, folder: Path, algorithm: str, level: int, slices: Slices, threads: int) -> Entry:
-    rows = Rows.join([unspill(folder, file)[start:end] for file, start, end in slices])
-    pack = recipe.pack(recipe.dealt(rows), algorithm, threads, level)
+def _gathered(recipe: Recipe, folder: Path, slices: Slices) -> Rows:
+    return recipe.dealt(Rows.join([unspill(folder, file)[start:end] for file, start, end in slices]))
+
+
+def _plan(recipe: Recipe, folder: Path, algorithm: str, slices: Slices, threads: int) -> Plan:
+    return recipe.plan(_gathered(recipe, folder, slices), algorithm, threads)
+
+
+def _build(recipe: Recipe, folder: Path, plan: str | Plan, level: int, slices: Slices, threads: int) -> Entry:
+    pack = recipe.pack(_gathered(recipe, folder, slices), plan, threads, level)
     return entry_of(pack, write_pack(folder, pack))
