@@ -77,7 +77,8 @@ class Worker:
         context: Any = multiprocessing.get_context("spawn" if contender.environment else "fork")
         self.bench = Bench(contender, workload, threads)
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(far_end, self._pipe, self.bench), daemon=True)
+        # Not a daemon, in which joblib would give scikit-learn one thread.
+        self._process = context.Process(target=_serve, args=(far_end, self._pipe, self.bench))
         with patch.dict(os.environ, contender.environment):
             self._process.start()
         far_end.close()
