@@ -8,10 +8,12 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -41,6 +43,16 @@ def usable_threads(n_jobs: int | None) -> int:
     if share.isdigit():
         cores = min(cores, int(share))
     return max(1, cores + 1 + (n_jobs or -1))
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """Keep NumPy's matrix products on the calling thread."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 def spans(total: int, size: int) -> list[slice]:

@@ -111,6 +111,9 @@ def numbered(name: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         except TypeError as error:
             raise ValueError(f"{name} mixes values of types that have no order: {error}") from None
         return encoder.classes_, positions.astype(np.int32)
+    if values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 2**16:
+        present = np.bincount(values.astype(np.intp, copy=False)) > 0  # several times quicker than sorting
+        return np.flatnonzero(present).astype(values.dtype), (present.cumsum(dtype=np.int32) - 1).take(values)
     distinct = np.unique(values)
     return distinct, np.searchsorted(distinct, values).astype(np.int32)
 

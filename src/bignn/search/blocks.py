@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bignn.search.compiling import aligned, frozen, inline, kernel
+from bignn.search.compiling import VNNI, aligned, frozen, inline, kernel
 from bignn.search.frame import EPSILON, Frame, padded
 from bignn.search.shortlist import add_gap, kth_least
 from bignn.search.vectors import (
@@ -26,7 +26,8 @@ from bignn.search.vectors import (
 from bignn.threads import run
 
 #: The greatest magnitude of a byte code, and what is added to a row's to make it unsigned.
-LEVELS, UNSIGNED = 127, 128
+#: Without VNNI, two products must fit in 16 bits.
+LEVELS, UNSIGNED = (127, 128) if VNNI else (90, 91)
 #: Sums of this many products of bytes stay within 32 bits.
 MOST_BYTES = 16384
 
@@ -70,7 +71,7 @@ def build_blocks(
 
     def fill(group: np.ndarray) -> None:
         span = slice(cuts[group[0]], cuts[group[-1] + 1])
-        points = frame.points(rows[runs[span] if len(runs) else span])
+        points = frame.points(rows, runs[span] if len(runs) else np.arange(span.start, span.stop))
         sizes, code = np.empty(len(points) + LANES, np.float32), np.empty(points.shape[1], dtype)
         _fill(Blocks(facts, frames, tiles), group, points, manhattan, sizes, code)
 

@@ -17,9 +17,11 @@ _features = codegen.get_host_cpu_features() if _features is None else _features
 FEATURES = frozenset(name[1:] for name in _features.split(",") if name.startswith("+"))
 
 CHECKED = bool(_settings["BOUNDSCHECK"])
-AVX512 = "avx512f" in FEATURES
+AVX512 = {"avx512f", "avx512bw"} <= FEATURES
 #: Whether one instruction multiplies and adds four pairs of bytes in each lane.
-BYTE_PRODUCTS = ("avx512vnni" if AVX512 else "avxvnni") in FEATURES and os.environ.get("BIGNN_INT8") != "0"
+VNNI = ("avx512vnni" if AVX512 else "avxvnni") in FEATURES
+#: Whether the scan may multiply bytes, with that instruction or with three of AVX2.
+BYTE_PRODUCTS = "avx2" in FEATURES and os.environ.get("BIGNN_INT8") != "0"
 
 # Kernels allocate nothing, so they can do without reference counts, which cost more than a leaf does.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}

@@ -114,20 +114,49 @@ def _directions(table: Table, rows: np.ndarray, directions: np.ndarray) -> None:
 
 
 @inline
-def distance(table: Table, row: int, query: np.ndarray) -> float:
-    """The deciding distance from a prepared query: column j adds to partial sum j mod 8, with no fusing."""
-    inverse = 1.0
+def _term(table: Table, row: int, inverse: float, query: np.ndarray, column: int) -> Any:
+    values, weights, count = _columns(table, row, column)
+    asked = load_numbers(query, column, count, 8)
     if table.metric == COSINE:
-        inverse = _inverse_length(table, row)
-        if inverse == 0.0 or query[-1] == 1.0:
-            return 0.0 if inverse == 0.0 and query[-1] == 1.0 else 2.0
-    sums = spread(0.0)
-    for column in range(0, len(table.scaling), SUMS):
-        values, weights, count = _columns(table, row, column)
-        asked = load_numbers(query, column, count, 8)
-        gaps = values * weights * inverse - asked if table.metric == COSINE else (values - asked) * weights
-        sums = sums + (absolute(gaps) if table.metric == MANHATTAN else gaps * gaps)
-    return total(sums)
+        gaps = values * weights * inverse - asked
+    else:
+        gaps = (values - asked) * weights
+    return absolute(gaps) if table.metric == MANHATTAN else gaps * gaps
+
+
+@inline
+def _measure_pairs(table: Table, query: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> None:
+    """Two rows at a time, because each sum waits for its last addition."""
+    for at in range(0, len(rows), 2):
+        second = min(at + 1, len(rows) - 1)
+        a, b, of_a, of_b = np.int64(rows[at]), np.int64(rows[second]), 1.0, 1.0
+        if table.metric == COSINE:
+            of_a, of_b = _inverse_length(table, a), _inverse_length(table, b)
+        to_a = to_b = spread(0.0)
+        for column in range(0, len(table.scaling), SUMS):
+            to_a, to_b = (
+                to_a + _term(table, a, of_a, query, column),
+                to_b + _term(table, b, of_b, query, column),
+            )
+        distances[np.uint64(at)], distances[np.uint64(second)] = total(to_a), total(to_b)
+        if table.metric == COSINE:
+            for place, inverse in ((at, of_a), (second, of_b)):
+                if inverse == 0.0 or query[-1] == 1.0:
+                    distances[place] = 0.0 if inverse == 0.0 and query[-1] == 1.0 else 2.0
+
+
+@routine
+def measure(table: Table, query: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> None:
+    """The deciding distances from a prepared query: column j adds to partial sum j mod 8, with no fusing."""
+    if table.metric == EUCLIDEAN and table.itemsize == 4:  # as constants, these take branches out of the loop
+        _measure_pairs(
+            Table(table.data, np.int64(4), np.int64(EUCLIDEAN), table.scaling, table.ids, table.salt),
+            query,
+            rows,
+            distances,
+        )
+    else:
+        _measure_pairs(table, query, rows, distances)
 
 
 @inline
@@ -156,8 +185,7 @@ def _sink(table: Table, rows: np.ndarray, distances: np.ndarray, size: int, at: 
 @routine
 def keep_nearest(table: Table, query: np.ndarray, rows: np.ndarray, distances: np.ndarray, k: int) -> None:
     """Measure `rows`, and bring the k nearest to the front, as a heap with the farthest on top."""
-    for at in range(len(rows)):
-        distances[at] = distance(table, np.int64(rows[at]), query)
+    measure(table, query, rows, distances)
     for at in range(k // 2 - 1, -1, -1):
         _sink(table, rows, distances, k, at, at)
     for at in range(k, len(rows)):

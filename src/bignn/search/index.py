@@ -7,7 +7,7 @@ import numpy as np
 from bignn.search.blocks import MOST_BYTES, build_blocks, words_in_a_row
 from bignn.search.compiling import BYTE_PRODUCTS, frozen
 from bignn.search.distance import Space, sort_nearest
-from bignn.search.frame import Frame, Queries, padded
+from bignn.search.frame import Frame, Queries, padded, skew
 from bignn.search.partition import link, partition
 from bignn.search.repeats import group_repeats
 from bignn.search.scan import Scan
@@ -27,9 +27,7 @@ class Plan:
     algorithm: str  # "tree" or "scan"
     coarse: bool = False  # whether a byte a column tells the rows apart well enough for the scan
     axes: np.ndarray | None = None  # the directions that the scan projects on
-    work: float = (
-        0.0  # that a query is expected to take in a segment, in about a cycle's worth of instructions
-    )
+    work: float = 0.0  # that a query is expected to take in a segment, in about nanoseconds
 
     def uses_bytes(self, space: Space) -> bool:
         return (
@@ -80,9 +78,7 @@ class Layout:
                 and 0 < len(axes) <= space.width == axes.shape[1]
                 and _uses_tiles(self)
             )
-            if not fitting or not np.allclose(
-                np.einsum("ik,jk->ij", axes, axes), np.eye(len(axes)), atol=1e-4
-            ):
+            if not fitting or not skew(axes) < 1e-3:
                 raise ValueError("the index's axes do not fit the rows")
         link(self.run_bounds(), self.edges, self.leaf)
 

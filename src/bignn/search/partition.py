@@ -127,7 +127,7 @@ def _split(points: np.ndarray, width: int, column: int, keys: np.ndarray, unit: 
     size = len(keys)
     for at in range(size):
         point = keys[at] & 0xFFFFFFFF
-        value = np.int64(bits_of(points[point * width + column]))
+        value = np.int64(bits_of(points[np.uint64(point * width + column)]))
         keys[at] = (value if value >= 0 else -(value & 0x7FFFFFFF)) << 32 | point
     cut = max(1, (size + unit) // (2 * unit)) * unit
     low, high, dice = 0, size, size

@@ -1,5 +1,7 @@
 """Find rows that are equal, so that an index holds one point for all of them."""
 
+import math
+
 import numpy as np
 
 from bignn.search.compiling import frozen, kernel
@@ -17,40 +19,47 @@ def group_repeats(
     Returns the new order and where each run starts, or None if repeats are rare.
     """
     words = frozen(rows.view(np.uint8 if rows.itemsize == 1 else np.uint32))
-    segments = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint64), np.diff(bounds))
-    # The segment leads, so that sorting keeps segments apart.
-    shift = np.uint64(len(bounds).bit_length())
-    hashes = np.empty(len(rows), np.uint64)
-    _hash_rows(words, hashes)
-    keys = segments << (np.uint64(64) - shift) | hashes[chosen] >> shift
-    ordered = np.sort(keys)
-    twins = np.unique(ordered[1:][ordered[1:] == ordered[:-1]], return_counts=True)[1]
-    if np.sum(twins * (twins + 1.0)) < _WORTHWHILE * len(chosen):
+    # As with birthdays, a sample of the square root's size holds some pairs of twins.
+    sample = np.unique(np.random.default_rng(0).integers(len(chosen), size=12 * math.isqrt(len(chosen))))
+    sizes = np.bincount(_number_runs(words, chosen[sample], np.searchsorted(sample, bounds)))
+    if np.sum(sizes * (sizes - 1.0)) / len(sample) ** 2 * len(chosen) < _WORTHWHILE:
         return None
 
+    runs = _number_runs(words, chosen, bounds)
     by_rank = np.argsort(space.tie_ranks(ids[chosen]))
-    runs = np.cumsum(np.append(False, ordered[1:] != ordered[:-1]))
-    numbered = np.empty(len(chosen), np.int64)
-    numbered[np.argsort(keys)] = runs
-    order = chosen[by_rank[np.sort(numbered[by_rank] << 32 | np.arange(len(chosen))) & 0xFFFFFFFF]]
-    starts = np.append(True, runs[1:] != runs[:-1])
-    _mark_differences(words, order, starts)
-    return order, np.append(np.flatnonzero(starts), len(order))
+    order = by_rank[np.sort(runs[by_rank] << 32 | np.arange(len(chosen))) & 0xFFFFFFFF]
+    return chosen[order], np.append(0, np.cumsum(np.bincount(runs)))
+
+
+def _number_runs(words: np.ndarray, chosen: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """A number for each chosen row, which is shared by the equal rows of its segment."""
+    runs, slots = np.empty(len(chosen), np.int64), np.empty(2 * np.diff(bounds).max(), np.int32)
+    _look_up(words, chosen, bounds, slots, runs)
+    return runs
 
 
 @kernel
-def _hash_rows(words: np.ndarray, hashes: np.ndarray) -> None:
-    for row in range(len(words)):
-        state = np.uint64(0)
-        for column in range(words.shape[1]):
-            state += scramble_one(np.uint64(words[row, column]), np.uint64(column))
-        hashes[row] = state
-
-
-@kernel
-def _mark_differences(words: np.ndarray, order: np.ndarray, starts: np.ndarray) -> None:
-    """Equal hashes prove nothing: start a run wherever a row differs from the one before."""
-    for at in range(1, len(order)):
-        if not starts[at]:
-            for column in range(words.shape[1]):
-                starts[at] |= words[order[at], column] != words[order[at - 1], column]
+def _look_up(
+    words: np.ndarray, chosen: np.ndarray, bounds: np.ndarray, all_slots: np.ndarray, runs: np.ndarray
+) -> None:
+    """Pass each segment through a hash table, half empty, of the first row of each kind."""
+    count = 0
+    for segment in range(len(bounds) - 1):
+        slots = all_slots[: 2 * (bounds[segment + 1] - bounds[segment])]
+        for slot in range(len(slots)):
+            slots[slot] = -1
+        for at in range(bounds[segment], bounds[segment + 1]):
+            row, state = words[chosen[at]], np.uint64(0)
+            for column in range(len(row)):
+                state += scramble_one(np.uint64(row[column]), np.uint64(column))
+            slot = np.int64((state >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32))
+            while slots[slot] >= 0:
+                other, column = words[chosen[slots[slot]]], 0
+                while column < len(row) and row[column] == other[column]:
+                    column += 1
+                if column == len(row):
+                    break
+                slot = slot + 1 if slot + 1 < len(slots) else 0
+            if slots[slot] < 0:
+                slots[slot], runs[at], count = at, count, count + 1
+            runs[at] = runs[slots[slot]]

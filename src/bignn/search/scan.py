@@ -9,30 +9,33 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bignn.search.blocks import CENTRE, HIGHS, LOWS, UNSIGNED, Blocks, encode
-from bignn.search.compiling import inline, kernel, routine
-from bignn.search.distance import MANHATTAN, Table, distance
+from bignn.search.compiling import AVX512, VNNI, inline, kernel, routine
+from bignn.search.distance import MANHATTAN, Table, measure
 from bignn.search.frame import EPSILON, Queries
 from bignn.search.shortlist import (
     INFINITY,
     Shortlists,
     add_gap,
+    admit,
     as_length,
     as_value,
     begin,
     finish,
     first_row,
+    guessed_reach,
     measured_value,
     offer,
+    reach_so_far,
     shortlists,
 )
 from bignn.search.tile import GROUP, scores
 from bignn.search.vectors import (
     LANES,
     TILE,
+    count_bits,
     folded_maximum,
     holds_bytes,
     load,
-    low_bits,
     lowest_bit,
     maximum,
     prefetch,
@@ -43,8 +46,13 @@ from bignn.threads import spans
 
 #: Queries that pass through the blocks together. Their shortlists share the cache with a block.
 _SLOTS = 64 * GROUP
-#: Hits wait until there are this many, so that their rows arrive from memory meanwhile.
-_PATIENCE = 24
+#: Hits are measured in batches of between these sizes: long ones are cheap, and short ones tighten the reach.
+_LEAST_HITS, _MOST_HITS = 48, 512
+#: This many bytes of a row that was hit start to arrive from memory while the others are listed.
+_PREFETCHED = 1024
+_TESTS, _TILES, _HITS = range(3)
+#: Nanoseconds to score a word of a tile, of floats and of bytes, for one query.
+_WORD_PRICES = {"f": 0.48 if AVX512 else 0.25, "i": (0.48 if AVX512 else 0.25) * (1 if VNNI else 2)}
 
 
 class _Desk(NamedTuple):
@@ -53,9 +61,13 @@ class _Desk(NamedTuple):
     codes: np.ndarray  # of the group of queries in hand, for the block in hand
     terms: np.ndarray  # what `encode` returned for them
     floors: np.ndarray
-    masks: np.ndarray  # which rows of a tile each of them hit
-    hits: np.ndarray  # slot and point
+    masks: np.ndarray  # for each tile with a hit: which of its rows each query hit, then its number
+    points: np.ndarray  # that each query hit
+    rows: np.ndarray  # the first of each of those points
+    counts: np.ndarray
+    distances: np.ndarray
     slots: np.ndarray  # rows: those not finished, their home blocks, and those near the block in hand
+    work: np.ndarray  # counts of blocks tested, tiles scored and rows measured
 
 
 class Scan(NamedTuple):
@@ -72,25 +84,40 @@ class Scan(NamedTuple):
         ks: np.ndarray,
         found: np.ndarray,
     ) -> tuple[float, ...]:
-        """Fill `found`, and return the work of each kind, in about a cycle's worth of instructions."""
+        """Fill `found`, and return the work of each kind, in about nanoseconds."""
         width, (_, size), dtype = queries.points.shape[1], self.blocks.tiles.shape, self.blocks.tiles.dtype
         slots = min(len(asking), _SLOTS)
         desk = _Desk(
             np.zeros((GROUP, width), dtype),
             np.empty((GROUP, 3)),
             np.empty(GROUP, dtype),
+            np.empty((_MOST_HITS, GROUP + 1), np.int64),
+            *np.empty((2, GROUP, _MOST_HITS + 2 * TILE), np.int32),
             np.empty(GROUP, np.int64),
-            np.empty((_PATIENCE + GROUP * TILE, 2), np.int64),
+            np.empty(_MOST_HITS + TILE),
             np.empty((3, slots), np.int64),
+            np.zeros(3, np.int64),
         )
         lists = shortlists(slots, found.shape[2])
-        done = [
-            _search(self, table, queries, asking[span], first, ks, found[span], lists, desk)
-            for span in spans(len(asking), slots)
-        ]
-        tests, tiles, hits = map(sum, zip(*done, strict=True))
-        per_tile = size / TILE * (2.0 if TILE > LANES else 1.0)
-        return tests * (60 + width), tiles * per_tile, hits * (80 + len(table.scaling) / 2)
+        prices = (
+            13 + 0.3 * width,
+            (1 + size / TILE * _WORD_PRICES[dtype.kind]),
+            4 + 0.13 * len(table.scaling),
+        )
+        stride = self._stride(found.shape[2], prices)
+        for span in spans(len(asking), slots):
+            _search(self, table, queries, asking[span], first, ks, stride, found[span], lists, desk)
+        tests, tiles, hits = (desk.work * prices).tolist()
+        return tests, tiles, hits + 250 * len(asking) * len(ks)
+
+    def _stride(self, k: int, prices: tuple[float, ...]) -> int:
+        """A search from nothing measures several times k rows. Is a sample of the tiles a cheaper start?"""
+        segments, stride = len(self.bounds) - 1, min(max(k // 8, 8), 32)
+        blocks, tiles = len(self.blocks.facts) / segments, len(self.blocks.tiles) / segments
+        sampling = 2 * min(blocks, tiles / stride) * prices[_TESTS] + tiles / stride * prices[_TILES]
+        return (
+            stride if tiles * TILE > max(4 * k, 8 * stride * TILE) and sampling < 5 * k * prices[_HITS] else 1
+        )
 
 
 @inline
@@ -117,34 +144,89 @@ def _floor(block: Any, terms: np.ndarray, reach: float, width: int, metric: int,
 
 
 @routine
-def _next_hit(
-    tiles: np.ndarray, first: int, end: int, codes: Any, floors: Any, masks: Any, manhattan: bool
-) -> int:
-    """The first tile in which a score reaches its floor, or `end`. `masks` then tells which scores did."""
-    for tile in range(first, end):
-        a, b, c, d, e, f = scores(tiles[tile], codes, manhattan)
-        some = (
-            (folded_maximum(a) >= floors[0])
-            | (folded_maximum(b) >= floors[1])
-            | (folded_maximum(c) >= floors[2])
-        )
-        rest = (
-            (folded_maximum(d) >= floors[3])
-            | (folded_maximum(e) >= floors[4])
-            | (folded_maximum(f) >= floors[5])
-        )
-        if some | rest:
+def _find_hits(
+    tiles: np.ndarray, first: int, end: int, stride: int, desk: _Desk, most: int, manhattan: bool
+) -> Any:
+    """Note the tiles in which a score reaches its floor, until there are `most` hits.
+
+    Returns the tile to go on from, and how many were noted.
+    """
+    floors, noted, hits = desk.floors, 0, 0
+    tile = first
+    while tile < end and hits < most:
+        a, b, c, d, e, f = scores(tiles[tile], desk.codes, manhattan)
+        some = (folded_maximum(a) >= floors[0]) | (folded_maximum(b) >= floors[1])
+        more = (folded_maximum(c) >= floors[2]) | (folded_maximum(d) >= floors[3])
+        if some | more | (folded_maximum(e) >= floors[4]) | (folded_maximum(f) >= floors[5]):
+            masks = desk.masks[np.uint64(noted)]
             masks[0], masks[1], masks[2] = a >= floors[0], b >= floors[1], c >= floors[2]
             masks[3], masks[4], masks[5] = d >= floors[3], e >= floors[4], f >= floors[5]
-            return tile
-    return end
+            masks[GROUP] = tile
+            noted += 1
+            for member in range(GROUP):
+                hits += count_bits(masks[member])
+        tile += stride
+    return tile, noted
+
+
+@inline
+def _list_hits(masks: np.ndarray, member: int, block: Any, points: np.ndarray) -> int:
+    """Write the points that one query hit, and count them."""
+    count = 0
+    for noted in range(len(masks)):
+        mask, start = masks[noted, member], block.start + (masks[noted, GROUP] - block.tile) * TILE
+        at, count = np.uint64(count), count + count_bits(mask)
+        while True:  # a few at a time, needed or not, so that the branch is foreseen
+            for _ in range(3):
+                points[at] = start + lowest_bit(mask)
+                at, mask = at + np.uint64(1), mask & (mask - 1)
+            if mask == 0:
+                break
+    while count and points[count - 1] >= block.start + block.size:  # the last tile's padding
+        count -= 1
+    return count
+
+
+@inline
+def _offer_hits(
+    scan: Scan,
+    points: np.ndarray,
+    rows: np.ndarray,
+    slot: int,
+    table: Table,
+    queries: Queries,
+    lists: Shortlists,
+    desk: _Desk,
+) -> None:
+    state, values, listed = lists.states[slot], lists.values[slot], lists.rows[slot]
+    measure(table, queries.exact[state.query], rows, desk.distances)
+    if len(scan.runs):
+        for hit in range(len(rows)):
+            value = measured_value(desk.distances[hit], queries.scale, table.metric)
+            offer(lists, slot, table, queries, value, scan.runs, np.int64(points[hit]))
+        return
+    for first in range(0, len(rows), 2 * LANES):
+        count, reach = np.uint64(state.count), state.reach
+        for hit in range(np.uint64(first), np.uint64(min(first + 2 * LANES, len(rows)))):
+            value = measured_value(desk.distances[hit], queries.scale, table.metric)
+            values[count], listed[count] = value, rows[hit]
+            count += np.uint64(value <= reach)
+        if np.int64(count) > state.count:
+            admit(lists, slot, table, queries, np.int64(count))
 
 
 @inline
 def _scan_block(
-    scan: Scan, number: int, group: np.ndarray, table: Table, queries: Queries, lists: Shortlists, desk: _Desk
-) -> int:
-    """Offer a block's rows to a group of slots, and count the rows measured."""
+    scan: Scan,
+    number: int,
+    stride: int,
+    group: np.ndarray,
+    table: Table,
+    queries: Queries,
+    lists: Shortlists,
+    desk: _Desk,
+) -> None:
+    """Offer a group of slots the rows of a block's tiles whose numbers are multiples of `stride`."""
     block, centre, tiles = scan.blocks.facts[number], scan.blocks.frames[number, CENTRE], scan.blocks.tiles
     manhattan, row_bytes = table.metric == MANHATTAN, len(table.scaling) * table.itemsize
     for member in range(GROUP):
@@ -155,48 +237,78 @@ def _scan_block(
             point, centre, block.gain, np.int64(0), manhattan, desk.codes[member]
         )
 
-    tile, end, measured = block.tile, block.tile + (block.size + TILE - 1) // TILE, 0
+    tile, end = block.tile + -block.tile % stride, block.tile + (block.size + TILE - 1) // TILE
+    patience = min(_LEAST_HITS + lists.states[group[0]].k, _MOST_HITS)
+    rows = desk.rows
     while tile < end:
         for member in range(len(group)):
-            reach = lists.states[group[member]].reach
-            desk.floors[member] = _floor(
-                block, desk.terms[member], reach, len(centre), table.metric, holds_bytes(tiles)
+            reach, terms = lists.states[group[member]].reach, desk.terms[member]
+            desk.floors[member] = _floor(block, terms, reach, len(centre), table.metric, holds_bytes(tiles))
+        tile, noted = _find_hits(tiles, tile, end, stride, desk, patience, manhattan)
+        if not noted:
+            break
+        for member in range(len(group)):
+            desk.counts[member] = _list_hits(desk.masks[:noted], member, block, desk.points[member])
+            for hit in range(desk.counts[member]):
+                rows[member, hit] = first_row(scan.runs, desk.points[member, hit])
+                for byte in range(0, min(row_bytes, _PREFETCHED), 64):
+                    prefetch(table.data, rows[member, hit] * row_bytes + byte)
+        for member in range(len(group)):
+            count = desk.counts[member]
+            if count:
+                _offer_hits(
+                    scan,
+                    desk.points[member],
+                    rows[member, :count],
+                    group[member],
+                    table,
+                    queries,
+                    lists,
+                    desk,
+                )
+                desk.work[_HITS] += count
+
+
+@routine
+def _sweep(
+    scan: Scan,
+    segment: int,
+    stride: int,
+    slots: np.ndarray,
+    table: Table,
+    queries: Queries,
+    lists: Shortlists,
+    desk: _Desk,
+) -> None:
+    """Bring each block of a segment into the cache once, for all the slots that can reach it.
+
+    A query with no reach yet first scans its home, the block of nearest centre, to meet the rest with one.
+    """
+    start, end, manhattan = scan.bounds[segment], scan.bounds[segment + 1], table.metric == MANHATTAN
+    homes, near = desk.slots[1], desk.slots[2]
+    for slot in slots:
+        state, nearest, homes[slot] = lists.states[slot], INFINITY, -1
+        for block in range(start, end if state.reach == INFINITY else start):
+            to_centre = _gaps(scan.blocks, block, queries.points[state.query], manhattan)[1]
+            if to_centre < nearest:
+                homes[slot], nearest = block, to_centre
+    for turn in range(2 * (end - start)):
+        at_home, block, visitors = turn < end - start, start + turn % (end - start), 0
+        facts = scan.blocks.facts[block]
+        tiles = (facts.tile + (facts.size - 1) // TILE) // stride - (facts.tile - 1) // stride
+        for slot in slots[: len(slots) if tiles else 0]:
+            if (homes[slot] == block) == at_home:
+                state = lists.states[slot]
+                to_box, to_centre = _gaps(scan.blocks, block, queries.points[state.query], manhattan)
+                ball = (facts.radius + as_length(state.reach, table.metric)) * queries.growth
+                near[visitors] = slot
+                visitors += (to_box <= state.reach) & (to_centre <= as_value(ball, table.metric))
+                desk.work[_TESTS] += 1
+        for at in range(0, visitors, GROUP):
+            _scan_block(
+                scan, block, stride, near[at : min(at + GROUP, visitors)], table, queries, lists, desk
             )
-        waiting = 0
-        while waiting < _PATIENCE:
-            tile = _next_hit(tiles, tile, end, desk.codes, desk.floors, desk.masks, manhattan)
-            if tile == end:
-                break
-            offset, members = (tile - block.tile) * TILE, 0
-            for member in range(GROUP):
-                members |= (desk.masks[member] != 0) << member
-            while members:
-                member = lowest_bit(members)
-                members &= members - 1
-                chosen = desk.masks[member] & low_bits(block.size - offset)
-                while chosen:
-                    point = block.start + offset + lowest_bit(chosen)
-                    chosen &= chosen - 1
-                    desk.hits[waiting, 0], desk.hits[waiting, 1] = group[member], point
-                    waiting += 1
-                    at = first_row(scan.runs, point) * row_bytes
-                    prefetch(table.data, at)
-                    prefetch(table.data, at + min(row_bytes - 1, 64))
-            tile += 1
-        for hit in range(waiting):
-            slot, point = desk.hits[hit, 0], desk.hits[hit, 1]
-            deciding = distance(table, first_row(scan.runs, point), queries.exact[lists.states[slot].query])
-            offer(
-                lists,
-                slot,
-                table,
-                queries,
-                measured_value(deciding, queries.scale, table.metric),
-                scan.runs,
-                point,
-            )
-        measured += waiting
-    return measured
+        desk.work[_TILES] += visitors * tiles
 
 
 @kernel
@@ -207,50 +319,30 @@ def _search(
     asking: np.ndarray,
     first: int,
     ks: np.ndarray,
+    stride: int,
     found: np.ndarray,
     lists: Shortlists,
     desk: _Desk,
-) -> tuple[int, int, int]:
-    """Bring each block into the cache once for all the queries that can reach it.
+) -> None:
+    """Search each segment within a guessed reach, and again without one where the guess was short.
 
-    A query first scans its home, the block of nearest centre, to meet the rest with a short reach.
+    The guess comes from earlier segments or, with a `stride` above 1, from that sample of the tiles.
     """
-    tests = tiles = hits = 0
-    manhattan = table.metric == MANHATTAN
-    unfinished, homes, near = desk.slots[0], desk.slots[1], desk.slots[2]
     for j in range(len(ks)):
-        start, end, count = scan.bounds[first + j], scan.bounds[first + j + 1], len(asking)
-        for slot in range(count):
-            unfinished[slot] = slot
-        for attempt in range(2):
-            for slot in unfinished[:count]:
-                begin(lists, slot, queries, asking[slot], ks[j], attempt == 0, table.metric)
-                homes[slot], nearest = -1, INFINITY
-                for block in range(start, end if lists.states[slot].reach == INFINITY else start):
-                    to_centre = _gaps(scan.blocks, block, queries.points[asking[slot]], manhattan)[1]
-                    if to_centre < nearest:
-                        homes[slot], nearest = block, to_centre
-            for turn in range(2 * (end - start)):
-                at_home, block, visitors = turn < end - start, start + turn % (end - start), 0
-                facts = scan.blocks.facts[block]
-                for slot in unfinished[:count]:
-                    if (homes[slot] == block) == at_home:
-                        to_box, to_centre = _gaps(scan.blocks, block, queries.points[asking[slot]], manhattan)
-                        reach = lists.states[slot].reach
-                        ball = (facts.radius + as_length(reach, table.metric)) * queries.growth
-                        near[visitors] = slot
-                        visitors += (to_box <= reach) & (to_centre <= as_value(ball, table.metric))
-                        tests += 1
-                for at in range(0, visitors, GROUP):
-                    hits += _scan_block(
-                        scan, block, near[at : min(at + GROUP, visitors)], table, queries, lists, desk
-                    )
-                tiles += visitors * ((facts.size + TILE - 1) // TILE)
+        slots = desk.slots[0][: len(asking)]
+        sampling = stride > 1 and guessed_reach(queries, asking[0], table.metric) == INFINITY
+        for slot in range(len(slots)):
+            slots[slot], expected = slot, ks[j] / stride
+            k = np.int64(expected + 2.5 * np.sqrt(expected) + 1) if sampling else ks[j]
+            begin(
+                lists, slot, asking[slot], min(k, ks[j]), guessed_reach(queries, asking[slot], table.metric)
+            )
+        while len(slots):
+            _sweep(scan, first + j, stride if sampling else 1, slots, table, queries, lists, desk)
             missed = 0
-            for slot in unfinished[:count]:
-                unfinished[missed] = slot
-                missed += not finish(lists, slot, table, queries, found[slot, j])
-            count = missed
-            if count == 0:
-                break
-    return tests, tiles, hits
+            for slot in slots:
+                if sampling or not finish(lists, slot, table, queries, found[slot, j]):
+                    guess = reach_so_far(lists, slot, table, queries) if sampling else INFINITY
+                    begin(lists, slot, asking[slot], ks[j], guess)
+                    slots[missed], missed = slot, missed + 1
+            slots, sampling = slots[:missed], False

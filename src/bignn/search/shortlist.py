@@ -95,7 +95,10 @@ def kth_least(values: np.ndarray, count: int, k: int, spare: int) -> np.float32:
     """The k-th least of `count` values, or one up to `spare` ranks higher, found by bisection."""
     keys = values.view(np.int32)
     store(values, count, spread(INFINITY))
-    low, high = -1, 0x7F800000  # fewer than k are up to low, and at least k up to high
+    low, high = np.int32(0x7F800000), np.int32(0)
+    for at in range(count):
+        low, high = min(low, keys[at]), max(high, keys[at])
+    low, high = np.int64(low) - 1, np.int64(high)  # fewer than k are up to low, and at least k up to high
     while high - low > 1:
         middle, within = (low + high) >> 1, 0
         for at in range(0, count, LANES):
@@ -159,16 +162,30 @@ def _tighten(lists: Shortlists, slot: int, table: Table, queries: Queries, last:
 
 
 @inline
-def begin(
-    lists: Shortlists, slot: int, queries: Queries, query: int, k: int, guessing: bool, metric: int
-) -> None:
-    """Empty a slot. Shards are samples of one distribution, so earlier ones may suggest how far to look."""
-    state = lists.states[slot]
+def guessed_reach(queries: Queries, query: int, metric: int) -> np.float32:
+    """Shards are samples of one distribution, so earlier ones may suggest how far to look."""
     seen, least, most = queries.radii[query, 0], queries.radii[query, 1], queries.radii[query, 2]
-    state.guess = INFINITY
-    if guessing and seen > 1:
-        state.guess = _widened(most + (most - least) * np.float32(2) / seen, queries, query, metric)
-    state.query, state.k, state.count, state.reach = query, k, 0, state.guess
+    return (
+        _widened(most + (most - least) * np.float32(2) / seen, queries, query, metric)
+        if seen > 1
+        else INFINITY
+    )
+
+
+@inline
+def reach_so_far(lists: Shortlists, slot: int, table: Table, queries: Queries) -> np.float32:
+    """The least reach that the candidates allow."""
+    state = lists.states[slot]
+    if state.count >= state.k:
+        _tighten(lists, slot, table, queries, np.bool_(False))
+    return state.reach
+
+
+@inline
+def begin(lists: Shortlists, slot: int, query: int, k: int, guess: np.float32) -> None:
+    """Empty a slot, for a search that looks no farther than `guess`."""
+    state = lists.states[slot]
+    state.query, state.k, state.count, state.reach, state.guess = query, k, 0, guess, guess
     state.due = k if k > LANES else 6 * LANES
     store(lists.best[slot], 0, spread(INFINITY))
 

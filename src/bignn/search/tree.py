@@ -12,9 +12,20 @@ from bignn.search.compiling import aligned, frozen, inline, kernel
 from bignn.search.distance import MANHATTAN, Table
 from bignn.search.frame import Frame, Queries
 from bignn.search.partition import Nodes
-from bignn.search.shortlist import Shortlists, add_gap, admit, begin, finish, offer, shortlists
+from bignn.search.shortlist import (
+    INFINITY,
+    Shortlists,
+    add_gap,
+    admit,
+    begin,
+    finish,
+    guessed_reach,
+    offer,
+    shortlists,
+)
 from bignn.search.vectors import (
     LANES,
+    among,
     bits_of,
     count_bits,
     lane,
@@ -22,8 +33,8 @@ from bignn.search.vectors import (
     least_unsigned,
     load,
     low_bits,
-    lowest_bit,
     maximum,
+    minimum,
     spread,
     store,
     store_chosen,
@@ -52,11 +63,11 @@ class Tree(NamedTuple):
         ks: np.ndarray,
         found: np.ndarray,
     ) -> tuple[float, ...]:
-        """Fill `found`, and return the work of each kind, in about a cycle's worth of instructions."""
+        """Fill `found`, and return the work of each kind, in about nanoseconds."""
         path = np.empty((self.depth + 1, 2 * LANES), np.int32)
         lists, order = shortlists(1, found.shape[2]), self._visiting_order(queries, asking, first)
         visits, candidates = _search(self, table, queries, asking, order, first, ks, found, lists, path)
-        return visits * (40 + 4 * self.width), 8 * candidates + 200 * len(asking) * len(ks)
+        return visits * (10 + 0.9 * self.width), 1.5 * candidates + 40 * len(asking) * len(ks)
 
     def _visiting_order(self, queries: Queries, asking: np.ndarray, segment: int) -> np.ndarray:
         """An order in which each query finds in the cache what the one before it used."""
@@ -159,11 +170,16 @@ def _visit_leaf(tree: Tree, start: int, end: int, table: Table, queries: Queries
         chosen = ((low <= state.reach) | (high <= state.reach) << LANES) & low_bits(end - first)
         offered += count_bits(chosen)
         if len(tree.runs):
+            # The nearest first: its copies alone may fill the list.
+            lows, highs = (
+                (bits_of(low) & -LEAF) + lane_numbers(),
+                (bits_of(high) & -LEAF) + (lane_numbers() + LANES),
+            )
             while chosen:
-                row = lowest_bit(chosen)
-                chosen &= chosen - 1
+                row = least_unsigned(minimum(among(lows, chosen), among(highs, chosen >> LANES))) & (LEAF - 1)
                 value = lane(low if row < LANES else high, row & (LANES - 1))
                 offer(lists, np.int64(0), table, queries, value, tree.runs, first + row)
+                chosen &= ((low <= state.reach) | (high <= state.reach) << LANES) & ~(1 << row)
         elif chosen:
             middle = state.count + count_bits(chosen & low_bits(LANES))
             store_chosen(lists.values[0], state.count, low, chosen)
@@ -196,8 +212,8 @@ def _search(
     for j in range(len(ks)):
         for i in order:
             query = queries.points[asking[i]]
-            for attempt in range(2):
-                begin(lists, slot, queries, asking[i], ks[j], attempt == 0, table.metric)
+            for guess in (guessed_reach(queries, asking[i], table.metric), INFINITY):
+                begin(lists, slot, asking[i], ks[j], guess)
                 child, start, end = tree.roots[first + j], tree.bounds[first + j], tree.bounds[first + j + 1]
                 depth = -1
                 while True:

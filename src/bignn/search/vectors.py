@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from bignn.search.compiling import AVX512, CHECKED
+from bignn.search.compiling import AVX512, CHECKED, VNNI
 
 LANES = 16
 #: Rows in a tile of the scan. Six sums of that many fill 24 of the 32 registers of AVX-512 and of NEON,
@@ -107,6 +107,18 @@ class _Call:
     def mask(self, bits: Any, lanes: int) -> Any:
         return self.ir.bitcast(self.ir.trunc(bits, ir.IntType(lanes)), ir.VectorType(_I1, lanes))
 
+    def on_first_lanes(self, count: Any, emit: Callable[[Any], Any]) -> None:
+        """Emit a masked operation on `count` of SUMS lanes. Masks are free only with AVX-512."""
+        mask = self.mask(self.ir.sub(self.ir.shl(_I64(1), count), _I64(1)), SUMS)
+        if AVX512:
+            emit(mask)
+            return
+        with self.ir.if_else(self.ir.icmp_signed("==", count, _I64(SUMS))) as (whole, part):
+            with whole:
+                emit(mask.type([1] * SUMS))
+            with part:
+                emit(mask)
+
 
 def _suffix(vector: Any) -> str:
     return f"v{vector.count}{vector.element.intrinsic_name}"
@@ -191,16 +203,19 @@ def load_numbers(call: _Call) -> Any:
     The numbers are uint8, float32 or float64, as `itemsize` says, whatever the type of the array.
     """
     builder, count, itemsize = call.ir, call.scalar(2), call.scalar(3)
-    mask = call.mask(builder.sub(builder.shl(_I64(1), count), _I64(1)), SUMS)
     size = builder.udiv(builder.mul(count, itemsize), _I64(call.kinds[0].dtype.bitwidth // 8))
     numbers = cgutils.alloca_once(builder, call.result)
 
     def read(lane: Any, widen: Callable[[Any, Any], Any]) -> None:
         kind = ir.VectorType(lane, SUMS)
-        stored = call.llvm(
-            f"masked.load.{_suffix(kind)}.p0", kind, call.address(kind, size), _I32(1), mask, kind(None)
-        )
-        builder.store(widen(stored, call.result), numbers)
+        address, name = call.address(kind, size), f"masked.load.{_suffix(kind)}.p0"
+
+        def some(mask: Any) -> None:
+            builder.store(
+                widen(call.llvm(name, kind, address, _I32(1), mask, kind(None)), call.result), numbers
+            )
+
+        call.on_first_lanes(count, some)
 
     with builder.if_else(builder.icmp_signed("==", itemsize, _I64(4))) as (single, other):
         with single:
@@ -217,6 +232,14 @@ def load_numbers(call: _Call) -> Any:
 def store(call: _Call) -> None:
     """store(array, index, vector)."""
     call.write(call.values[2], call.kinds[2].lanes)
+
+
+@_primitive(_nothing)
+def store_singles(call: _Call) -> None:
+    """store_singles(array, index, float64s, count): the first `count` lanes, rounded to float32."""
+    singles, count = call.ir.fptrunc(call.values[2], ir.VectorType(ir.FloatType(), SUMS)), call.scalar(3)
+    address, name = call.address(singles.type, count), f"masked.store.{_suffix(singles.type)}.p0"
+    call.on_first_lanes(count, lambda mask: call.llvm(name, ir.VoidType(), singles, address, _I32(1), mask))
 
 
 @_primitive(_nothing)
@@ -278,6 +301,12 @@ def shifted(call: _Call) -> Any:
 
 
 @_primitive(_same)
+def among(call: _Call) -> Any:
+    """among(int32s, bits): the chosen lanes, and the greatest integer in the others."""
+    return call.ir.select(call.mask(call.scalar(1), LANES), call.values[0], call.result([2**31 - 1] * LANES))
+
+
+@_primitive(_same)
 def minimum(call: _Call) -> Any:
     return call.extreme("<", call.vector(0), call.vector(1))
 
@@ -308,11 +337,26 @@ def add_product(call: _Call) -> Any:
         return call.llvm(f"fmuladd.{_suffix(call.result)}", call.result, a, b, total)
     lanes = 16 if AVX512 else 8
     registers = zip(*(call.pieces(vector, lanes) for vector in (total, a, b)), strict=True)
-    sums = [call.llvm(f"x86.avx512.vpdpbusd.{32 * lanes}", three[0].type, *three) for three in registers]
+    sums = [_add_byte_products(call, *three) for three in registers]
     while len(sums) > 1:
         pairs = zip(sums[::2], sums[1::2], strict=True)
         sums = [call.pick(low, range(2 * low.type.count), high) for low, high in pairs]
     return sums[0]
+
+
+def _add_byte_products(call: _Call, total: Any, unsigned: Any, signed: Any) -> Any:
+    lanes = total.type.count
+    if VNNI:
+        return call.llvm(f"x86.avx512.vpdpbusd.{32 * lanes}", total.type, total, unsigned, signed)
+    # Pairs of products are summed in 16 bits first, so the codes must be small enough for that.
+    narrow, wider = ir.VectorType(_I8, 4 * lanes), ir.VectorType(ir.IntType(16), 2 * lanes)
+    names = (
+        ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if AVX512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+    )
+    pairs = call.llvm(
+        f"x86.{names[0]}", wider, call.ir.bitcast(unsigned, narrow), call.ir.bitcast(signed, narrow)
+    )
+    return call.ir.add(total, call.llvm(f"x86.{names[1]}", total.type, pairs, wider([1] * 2 * lanes)))
 
 
 @_primitive(_one_lane)
@@ -346,7 +390,7 @@ def count_bits(call: _Call) -> Any:
 
 @_primitive(_integer)
 def lowest_bit(call: _Call) -> Any:
-    return call.ir.cttz(call.scalar(0), _I1(1))
+    return call.ir.cttz(call.scalar(0), _I1(0))
 
 
 @_primitive(_integer)

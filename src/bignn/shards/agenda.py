@@ -9,12 +9,12 @@ import numpy as np
 from bignn.shards.pack import Pack
 from bignn.voting import Panel, tally_class
 
-#: A step gives a query about this many neighbours at most, and takes about this much work.
-_STEP_NEIGHBOURS, _STEP_WORK = 2**13, 2e6
+#: A step gives a query about this many neighbours at most, and takes about this many nanoseconds.
+_STEP_NEIGHBOURS, _STEP_WORK = 2**13, 5e5
 #: A batch takes about this much work in a step, and holds about this many numbers.
-_BATCH_WORK, _BATCH_CELLS = 2e8, 2**22
+_BATCH_WORK, _BATCH_CELLS = 6e7, 2**22
 #: Work that repays starting a thread.
-_THREAD_WORK = 4e5
+_THREAD_WORK = 1.5e5
 
 
 class Part(NamedTuple):
@@ -45,7 +45,7 @@ class Agenda:
         self.weighted = question != "nearest" and any(pack.rows.weights is not None for pack in packs)
         lightest = min(pack.usual_weight for pack in packs) / 2 if self.weighted else 1.0
         depth = int(min(panel.ks.max() / lightest, max(pack.sizes.max() for pack in packs))) + 1
-        work = max(pack.layout.plan.work for pack in packs) + 20 * depth
+        work = max(pack.layout.plan.work for pack in packs) + 3 * depth
         length = int(max(1, min(_STEP_NEIGHBOURS // depth, _STEP_WORK // work)))
         self.steps = _pooled_steps(packs, length) if panel.pooled else self._steps(packs, length)
 
