@@ -51,6 +51,11 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(forceinline=True, **_OPTIONS, **_UNWRAPPED)(function)
 
 
+def spliced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A long routine with one caller. Compiled by itself, it would be optimised again at each level above."""
+    return numba.njit(inline="always", **_OPTIONS, **_UNWRAPPED)(function)
+
+
 def frozen(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     """A contiguous read-only view: arrays in memory and mapped from files then share one compilation."""
     view = np.ascontiguousarray(array, dtype).view()

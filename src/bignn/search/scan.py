@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bignn.search.blocks import CENTRE, HIGHS, LOWS, UNSIGNED, Blocks, encode
-from bignn.search.compiling import AVX512, VNNI, inline, kernel, routine
+from bignn.search.compiling import AVX512, VNNI, inline, kernel, routine, spliced
 from bignn.search.distance import MANHATTAN, Table, measure
 from bignn.search.frame import EPSILON, Queries
 from bignn.search.shortlist import (
@@ -187,7 +187,7 @@ def _list_hits(masks: np.ndarray, member: int, block: Any, points: np.ndarray) -
     return count
 
 
-@inline
+@spliced
 def _offer_hits(
     scan: Scan,
     points: np.ndarray,
@@ -215,7 +215,7 @@ def _offer_hits(
             admit(lists, slot, table, queries, np.int64(count))
 
 
-@inline
+@spliced
 def _scan_block(
     scan: Scan,
     number: int,
@@ -269,7 +269,7 @@ def _scan_block(
                 desk.work[_HITS] += count
 
 
-@routine
+@spliced
 def _sweep(
     scan: Scan,
     segment: int,

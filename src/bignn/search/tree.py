@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bignn.search.compiling import aligned, frozen, inline, kernel
+from bignn.search.compiling import aligned, frozen, inline, kernel, spliced
 from bignn.search.distance import MANHATTAN, Table
 from bignn.search.frame import Frame, Queries
 from bignn.search.partition import Nodes
@@ -155,7 +155,7 @@ def _box_keys(tree: Tree, node: int, query: np.ndarray, manhattan: bool) -> Any:
     return (bits_of(gaps) & -LANES) + lane_numbers()
 
 
-@inline
+@spliced
 def _visit_leaf(tree: Tree, start: int, end: int, table: Table, queries: Queries, lists: Shortlists) -> int:
     """Offer a leaf's rows that are within reach, and count them."""
     state, offered = lists.states[0], 0
