@@ -86,4 +86,5 @@ def choose_plan(space: Space, rows: np.ndarray, size: int, k: int, algorithm: st
             if measuring < 6 * tiles:
                 continue
         attempt(Plan("scan", False, directions))
-    return min(tried, key=lambda plan: plan.work)
+    # In a close race the tree wins: unlike the scan, it is as quick for a few queries as for many.
+    return min(tried, key=lambda plan: plan.work * (0.8 if plan.algorithm == "tree" else 1))

@@ -23,6 +23,10 @@ VNNI = ("avx512vnni" if AVX512 else "avxvnni") in FEATURES
 #: Whether the scan may multiply bytes, with that instruction or with three of AVX2.
 BYTE_PRODUCTS = "avx2" in FEATURES and os.environ.get("BIGNN_INT8") != "0"
 
+#: Constants that LLVM folds into an inlined loop, which takes a branch out of it. Numba would compile a
+#: routine again for each of Python's own.
+YES, NO = np.True_, np.False_
+
 # Kernels allocate nothing, so they can do without reference counts, which cost more than a leaf does.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True}

@@ -117,10 +117,7 @@ def _directions(table: Table, rows: np.ndarray, directions: np.ndarray) -> None:
 def _term(table: Table, row: int, inverse: float, query: np.ndarray, column: int) -> Any:
     values, weights, count = _columns(table, row, column)
     asked = load_numbers(query, column, count, 8)
-    if table.metric == COSINE:
-        gaps = values * weights * inverse - asked
-    else:
-        gaps = (values - asked) * weights
+    gaps = values * weights * inverse - asked if table.metric == COSINE else (values - asked) * weights
     return absolute(gaps) if table.metric == MANHATTAN else gaps * gaps
 
 

@@ -1,5 +1,6 @@
 """Exact search of segments of rows: `arrange` orders the rows once, and an `Index` searches them."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from bignn.search.repeats import group_repeats
 from bignn.search.scan import Scan
 from bignn.search.tree import LEAF, Tree, build_tree
 from bignn.search.vectors import LANES
+from bignn.threads import run, spans
 
 #: A pack's rows are numbered in 32 bits.
 MOST_ROWS = 2**31 - 2**10
@@ -126,7 +128,7 @@ class Index:
     def __init__(self, space: Space, rows: np.ndarray, ids: np.ndarray, layout: Layout, threads: int) -> None:
         self.table = space.table(rows, ids)
         self.frame = Frame(space, rows, layout.plan.axes)
-        self.sizes = np.diff(layout.bounds)
+        self.threads = 1
         bounds, edges = frozen(layout.run_bounds(), np.int64), frozen(layout.edges, np.int32)
         runs, nodes = frozen(layout.runs, np.int32), link(bounds, edges, layout.leaf)
         self.filter: Tree | Scan
@@ -140,8 +142,38 @@ class Index:
         self, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray
     ) -> tuple[np.ndarray, tuple]:
         """For query `asking[i]`, the `ks[j]` nearest rows of segment `first + j`, unordered; and work."""
+        if self.threads > 1 and len(ks) > 1:
+            return self._by_segments(queries, asking, first, ks), ()
+        if self.threads > 1 and isinstance(self.filter, Scan):
+            pieces = self.filter.pieces(first, self.threads, int(ks[0]))
+            if len(pieces.bounds) > 2:
+                return self._by_pieces(pieces, queries, asking, ks), ()
         found = np.zeros((len(asking), len(ks), int(ks.max())), np.int32)
         return found, self.filter.search(self.table, queries, asking, first, ks, found)
+
+    def on_threads(self, threads: int) -> "Index":
+        """The same index, with each search shared among threads: for queries too few to share out."""
+        index = copy.copy(self)
+        index.threads = threads
+        return index
+
+    def _by_segments(self, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray) -> np.ndarray:
+        def search(span: slice) -> np.ndarray:
+            found = np.zeros((len(asking), len(ks[span]), int(ks.max())), np.int32)
+            self.filter.search(self.table, queries, asking, first + span.start, ks[span], found)
+            return found
+
+        return np.concatenate(run(search, spans(len(ks), -(-len(ks) // self.threads)), self.threads), axis=1)
+
+    def _by_pieces(self, pieces: Scan, queries: Queries, asking: np.ndarray, ks: np.ndarray) -> np.ndarray:
+        def search(piece: int) -> np.ndarray:
+            found, unguessed = np.zeros((len(asking), 1, ks[0]), np.int32), np.zeros_like(queries.radii)
+            pieces.search(self.table, queries._replace(radii=unguessed), asking, piece, ks, found)
+            return found
+
+        found = np.concatenate(run(search, range(len(pieces.bounds) - 1), self.threads), axis=2)
+        self.sort(queries, asking, found, np.full(found.shape[:2], found.shape[2]))
+        return found[:, :, : ks[0]].copy()
 
     def sort(self, queries: Queries, asking: np.ndarray, found: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Sort the first `counts[i, j]` rows of each list, and return their deciding distances."""

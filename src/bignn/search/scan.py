@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bignn.search.blocks import CENTRE, HIGHS, LOWS, UNSIGNED, Blocks, encode
-from bignn.search.compiling import AVX512, VNNI, inline, kernel, routine, spliced
+from bignn.search.compiling import AVX512, NO, VNNI, YES, frozen, inline, kernel, routine, spliced
 from bignn.search.distance import MANHATTAN, Table, measure
 from bignn.search.frame import EPSILON, Queries
 from bignn.search.shortlist import (
@@ -110,10 +110,19 @@ class Scan(NamedTuple):
         tests, tiles, hits = (desk.work * prices).tolist()
         return tests, tiles, hits + 250 * len(asking) * len(ks)
 
+    def pieces(self, segment: int, count: int, least: int) -> "Scan":
+        """One segment as up to `count` segments of at least `least` points each."""
+        start, end = self.bounds[segment : segment + 2].tolist()
+        count = min(count, end - start)
+        bounds = start + np.arange(count + 1) * (end - start) // count
+        sizes = np.add.reduceat(self.blocks.facts["size"][:end], bounds[:-1])
+        return self._replace(bounds=frozen(bounds if sizes.min() >= least else bounds[[0, -1]]))
+
     def _stride(self, k: int, prices: tuple[float, ...]) -> int:
         """A search from nothing measures several times k rows. Is a sample of the tiles a cheaper start?"""
         segments, stride = len(self.bounds) - 1, min(max(k // 8, 8), 32)
-        blocks, tiles = len(self.blocks.facts) / segments, len(self.blocks.tiles) / segments
+        blocks = int(self.bounds[-1] - self.bounds[0]) / segments
+        tiles = blocks * len(self.blocks.tiles) / len(self.blocks.facts)
         sampling = 2 * min(blocks, tiles / stride) * prices[_TESTS] + tiles / stride * prices[_TILES]
         return (
             stride if tiles * TILE > max(4 * k, 8 * stride * TILE) and sampling < 5 * k * prices[_HITS] else 1
@@ -123,6 +132,11 @@ class Scan(NamedTuple):
 @inline
 def _gaps(blocks: Blocks, block: int, point: np.ndarray, manhattan: bool) -> tuple[float, float]:
     """The values of the distances from a point to a block's box and to its centre."""
+    return _sum_gaps(blocks, block, point, YES) if manhattan else _sum_gaps(blocks, block, point, NO)
+
+
+@inline
+def _sum_gaps(blocks: Blocks, block: int, point: np.ndarray, manhattan: bool) -> tuple[float, float]:
     frame = blocks.frames[block]
     to_box = to_centre = spread(np.float32(0))
     for column in range(0, len(point), LANES):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bignn.search.compiling import inline, routine
+from bignn.search.compiling import NO, YES, inline, routine
 from bignn.search.distance import MANHATTAN, Table, keep_nearest
 from bignn.search.frame import TRUSTED, Queries
 from bignn.search.vectors import (
@@ -177,7 +177,7 @@ def reach_so_far(lists: Shortlists, slot: int, table: Table, queries: Queries) -
     """The least reach that the candidates allow."""
     state = lists.states[slot]
     if state.count >= state.k:
-        _tighten(lists, slot, table, queries, np.bool_(False))
+        _tighten(lists, slot, table, queries, NO)
     return state.reach
 
 
@@ -202,7 +202,7 @@ def admit(lists: Shortlists, slot: int, table: Table, queries: Queries, count: i
         state.reach = min(state.reach, _widened(lane(best, state.k - 1), queries, state.query, table.metric))
     state.count = count
     if count >= state.due:
-        _tighten(lists, slot, table, queries, np.bool_(False))
+        _tighten(lists, slot, table, queries, NO)
 
 
 @inline
@@ -231,7 +231,7 @@ def finish(lists: Shortlists, slot: int, table: Table, queries: Queries, found: 
     state = lists.states[slot]
     if state.count < state.k:
         return False
-    kth = _tighten(lists, slot, table, queries, np.bool_(True))
+    kth = _tighten(lists, slot, table, queries, YES)
     if _widened(kth, queries, state.query, table.metric) > state.guess:
         return False
     for at in range(state.k):

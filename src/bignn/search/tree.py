@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bignn.search.compiling import aligned, frozen, inline, kernel, spliced
+from bignn.search.compiling import NO, YES, aligned, frozen, inline, kernel, spliced
 from bignn.search.distance import MANHATTAN, Table
 from bignn.search.frame import Frame, Queries
 from bignn.search.partition import Nodes
@@ -142,17 +142,31 @@ def _fill(
 
 
 @inline
+def _box_values(tree: Tree, node: int, query: np.ndarray, manhattan: bool) -> Any:
+    boxes, gaps = tree.boxes[np.uint64(node)], spread(np.float32(0))
+    for column in range(tree.width):
+        value, at = spread(query[column]), 2 * LANES * column
+        outside = maximum(load(boxes, at) - value, value - load(boxes, at + LANES))
+        gaps = add_gap(gaps, maximum(outside, 0), manhattan)
+    return gaps
+
+
+@inline
 def _box_keys(tree: Tree, node: int, query: np.ndarray, manhattan: bool) -> Any:
     """For each child, the value of the gap to its box, as an integer whose lowest bits name the child."""
-    boxes, gaps = tree.boxes[node], spread(np.float32(0))
-    for column in range(tree.width):
-        value = spread(query[column])
-        below, above = (
-            load(boxes, 2 * LANES * column) - value,
-            value - load(boxes, 2 * LANES * column + LANES),
-        )
-        gaps = add_gap(gaps, maximum(maximum(below, above), 0), manhattan)
+    gaps = _box_values(tree, node, query, YES) if manhattan else _box_values(tree, node, query, NO)
     return (bits_of(gaps) & -LANES) + lane_numbers()
+
+
+@inline
+def _leaf_values(tree: Tree, at: int, size: int, query: np.ndarray, manhattan: bool) -> Any:
+    """The values of LEAF rows of a leaf of `size`, whose first column starts `at`."""
+    low = high = spread(np.float32(0))
+    for column in range(tree.width):
+        low = add_gap(low, load(tree.points, at) - query[column], manhattan)
+        high = add_gap(high, load(tree.points, at + LANES) - query[column], manhattan)
+        at += size
+    return low, high
 
 
 @spliced
@@ -161,12 +175,8 @@ def _visit_leaf(tree: Tree, start: int, end: int, table: Table, queries: Queries
     state, offered = lists.states[0], 0
     query, manhattan = queries.points[state.query], table.metric == MANHATTAN
     for first in range(start, end, LEAF):
-        low = high = spread(np.float32(0))
-        at = start * tree.width + first - start
-        for column in range(tree.width):
-            low = add_gap(low, load(tree.points, at) - query[column], manhattan)
-            high = add_gap(high, load(tree.points, at + LANES) - query[column], manhattan)
-            at += end - start
+        at, size = start * tree.width + first - start, end - start
+        low, high = _leaf_values(tree, at, size, query, YES) if manhattan else _leaf_values(tree, at, size, query, NO)
         chosen = ((low <= state.reach) | (high <= state.reach) << LANES) & low_bits(end - first)
         offered += count_bits(chosen)
         if len(tree.runs):
@@ -252,7 +262,7 @@ def _find_homes(tree: Tree, segment: int, points: np.ndarray, asking: np.ndarray
     for i in range(len(asking)):
         node, home, size = tree.roots[segment], start, end - start
         while node >= 0 and size > LANES * LEAF:
-            part = least_unsigned(_box_keys(tree, node, points[asking[i]], np.bool_(False))) & (LANES - 1)
+            part = least_unsigned(_box_keys(tree, node, points[asking[i]], NO)) & (LANES - 1)
             home, size = tree.edges[node, part], tree.edges[node, part + 1] - tree.edges[node, part]
             node = tree.children[node, part]
         homes[i] = (home - start) * ((2**16 - 1) / (end - start))

@@ -15,6 +15,8 @@ _STEP_NEIGHBOURS, _STEP_WORK = 2**13, 5e5
 _BATCH_WORK, _BATCH_CELLS = 6e7, 2**22
 #: Work that repays starting a thread.
 _THREAD_WORK = 1.5e5
+#: Queries that are too few for a thread of their own.
+_FEW = 12
 
 
 class Part(NamedTuple):
@@ -51,6 +53,10 @@ class Agenda:
 
         segments = [len(part.columns) for step in self.steps for part in step.parts]
         self.work = work * sum(segments)  # of one query
+        self._step_work = self.work / len(segments)
+        scanning = all(pack.layout.plan.algorithm == "scan" for pack in packs)
+        # A scan reads the same rows for one query as for a group.
+        self._least_queries, self._divisible = 8 if scanning else 1, scanning or min(segments) > 1
         counted = panel.counts_suffice(self.tally.needs) and not self.weighted
         listed = depth * max(segments) * (1 if counted and all(step.is_whole for step in self.steps) else 12)
         #: About how many numbers are held for a query: between steps, and within one.
@@ -80,8 +86,16 @@ class Agenda:
                 steps.append(Step(shards, parts))
         return steps
 
+    def sharing(self, n_queries: int, threads: int) -> int:
+        """How many threads share each step of a few queries, which is quicker than sharing out the queries."""
+        if not self._divisible or n_queries >= _FEW * threads:
+            return 1
+        return int(max(1, min(threads, max(n_queries, self._least_queries) * self._step_work // _THREAD_WORK)))
+
     def batches(self, n_queries: int, threads: int) -> tuple[int, int]:
         """How many queries go in a batch, and how many threads they can keep busy."""
+        if self.sharing(n_queries, threads) > 1:
+            return min(n_queries, self._batch), 1
         threads = int(max(1, min(threads, n_queries * self.work // _THREAD_WORK)))
         # Several batches a thread even out their ends, but short ones would each read all the rows.
         rounds = max(
