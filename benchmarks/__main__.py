@@ -11,7 +11,7 @@ from . import costs, report
 from .contenders import PEERS, Contender, is_installed, ours
 from .race import Settings, race
 from .worker import Failure
-from .workloads import ROWS, Row, random_row
+from .workloads import OPTIONS, ROWS, Row, random_row
 
 
 def main(words: list[str]) -> int:
@@ -26,7 +26,7 @@ def main(words: list[str]) -> int:
 
 
 def _rows(arguments: argparse.Namespace) -> int:
-    rows = [(name, ROWS[name]) for name in arguments.names or ROWS]
+    rows = [(name, (ROWS | OPTIONS)[name]) for name in arguments.names or ROWS]
     return _race_each(rows, [ours()], arguments, report.summary)
 
 
@@ -141,7 +141,12 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True)
 
     rows = commands.add_parser("rows", parents=[racing], help="named workloads; the word may be left out")
-    rows.add_argument("names", nargs="*", type=_one_of(ROWS), help=f"any of {', '.join(ROWS)} (all)")
+    rows.add_argument(
+        "names",
+        nargs="*",
+        type=_one_of(ROWS | OPTIONS),
+        help=f"{', '.join(ROWS)} (all these), {', '.join(OPTIONS)}",
+    )
     rows.set_defaults(run=_rows)
 
     shapes = commands.add_parser("shapes", parents=[racing], help="random shapes")

@@ -34,6 +34,8 @@ def classifier(workload: Workload, threads: int, **overrides: Any) -> Any:
     parameters = {"n_neighbors": workload.n_neighbors, "n_shards": workload.n_shards, "n_jobs": threads}
     if workload.early_stop:
         parameters["early_stop"] = workload.early_stop
+    if workload.manhattan:
+        parameters["metric"] = "manhattan"
     return bignn.BigNNClassifier(**parameters | overrides)
 
 
@@ -42,10 +44,16 @@ def ours(name: str = "bignn", environment: dict[str, str] | None = None, **overr
 
 
 def _bignn(workload: Workload, threads: int, **overrides: Any) -> Predict:
-    model = classifier(workload, threads, **overrides)
+    parameters, (X, y) = workload.parameters | overrides, workload.data[:2]
+    weighted, regressor = (parameters.pop(name, False) for name in ("sample_weight", "regressor"))
+    model = classifier(workload, threads, **parameters)
+    if weighted:
+        return model.fit(X, y, np.random.default_rng(0).uniform(0.5, 1.5, len(X))).predict
+    if regressor:
+        model = bignn.BigNNRegressor(workload.n_neighbors, n_jobs=threads)
     if workload.denoised:
         model = bignn.DenoisedBigNNClassifier(teacher=model, n_jobs=threads)
-    return model.fit(workload.data.X, workload.data.y).predict
+    return model.fit(X, y).predict
 
 
 def commonest(votes: NDArray, n_classes: int) -> NDArray:
@@ -63,46 +71,50 @@ def _voting(search: Callable[[NDArray], NDArray], y: NDArray) -> Predict:
     return lambda queries: commonest(labels.take(search(queries)).reshape(len(queries), -1), n_classes)
 
 
-def _scikit(module: str, algorithm: str, X: NDArray, y: NDArray, k: int, threads: int) -> Predict:
-    model = importlib.import_module(module).KNeighborsClassifier(k, algorithm=algorithm, n_jobs=threads)
+def _scikit(module: str, algorithm: str, X: NDArray, y: NDArray, k: int, p: int, threads: int) -> Predict:
+    model = importlib.import_module(module).KNeighborsClassifier(k, algorithm=algorithm, p=p, n_jobs=threads)
     return model.fit(X, y).predict
 
 
-def _faiss(X: NDArray, y: NDArray, k: int, threads: int, always_blas: bool = False) -> Predict:
+def _faiss(X: NDArray, y: NDArray, k: int, p: int, threads: int, always_blas: bool = False) -> Predict:
     import faiss
 
     faiss.omp_set_num_threads(threads)
     if always_blas:
         faiss.cvar.distance_compute_blas_threshold = 0  # a global, but each contender has its own process
-    index = faiss.IndexFlatL2(X.shape[1])
+    index = faiss.IndexFlatL2(X.shape[1]) if p == 2 else faiss.IndexFlat(X.shape[1], faiss.METRIC_L1)
     index.add(X)
     return _voting(lambda queries: index.search(queries, k)[1], y)
 
 
-def _napf(X: NDArray, y: NDArray, k: int, threads: int) -> Predict:
+def _napf(X: NDArray, y: NDArray, k: int, p: int, threads: int) -> Predict:
     import napf
 
-    tree = napf.KDT(X, nthread=threads)
+    tree = napf.KDT(X, metric=p, nthread=threads)
     return _voting(lambda queries: tree.knn_search(queries, k, min(threads, len(queries)))[1], y)
 
 
-def _pykdtree(X: NDArray, y: NDArray, k: int, threads: int) -> Predict:
+def _pykdtree(X: NDArray, y: NDArray, k: int, p: int, threads: int) -> Predict:
     from pykdtree.kdtree import KDTree
 
+    if p != 2:
+        raise ValueError("only the Euclidean distance is offered")
     tree = KDTree(X)
     return _voting(lambda queries: tree.query(queries, k, sqr_dists=True)[1], y)
 
 
-def _scipy(X: NDArray, y: NDArray, k: int, threads: int) -> Predict:
+def _scipy(X: NDArray, y: NDArray, k: int, p: int, threads: int) -> Predict:
     from scipy.spatial import KDTree
 
     tree = KDTree(X)
-    return _voting(lambda queries: tree.query(queries, k, workers=min(threads, len(queries)))[1], y)
+    return _voting(lambda queries: tree.query(queries, k, p=p, workers=min(threads, len(queries)))[1], y)
 
 
 def _sharded(fit_shard: Callable[..., Predict], workload: Workload, threads: int) -> Predict:
     """A peer's bigNN: one index a shard, and a NumPy vote."""
-    shards = [fit_shard(X, y, workload.n_neighbors, threads) for X, y in workload.shards()]
+    shards = [
+        fit_shard(X, y, workload.n_neighbors, 2 - workload.manhattan, threads) for X, y in workload.shards()
+    ]
     if len(shards) == 1:
         return shards[0]
     n_classes = int(workload.data.y.max()) + 1

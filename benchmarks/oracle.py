@@ -8,17 +8,22 @@ _TIE = 1e-9  # relative; far above float64's rounding, far below float32's
 
 
 def acceptable_labels(
-    shards: list[tuple[NDArray, NDArray]], queries: NDArray, n_neighbors: int, n_classes: int
+    shards: list[tuple[NDArray, NDArray]],
+    queries: NDArray,
+    n_neighbors: int,
+    n_classes: int,
+    manhattan: bool = False,
 ) -> NDArray[np.bool_]:
     """Give a table of queries × classes, true where some way of breaking ties makes that class the answer."""
-    possible = np.array([_in_shard(X, y, queries, n_neighbors, n_classes) for X, y in shards])
+    metric = "cityblock" if manhattan else "sqeuclidean"
+    possible = np.array([_in_shard(cdist(queries, X, metric), y, n_neighbors, n_classes) for X, y in shards])
     certain = possible & (possible.sum(axis=2, keepdims=True) == 1)
     return _could_win(certain.sum(axis=0), possible.sum(axis=0))
 
 
-def _in_shard(X: NDArray, y: NDArray, queries: NDArray, k: int, n_classes: int) -> NDArray[np.bool_]:
-    fewest, most = np.zeros((2, len(queries), n_classes), dtype=np.int64)
-    for i, distances in enumerate(cdist(queries, X, "sqeuclidean")):
+def _in_shard(table: NDArray, y: NDArray, k: int, n_classes: int) -> NDArray[np.bool_]:
+    fewest, most = np.zeros((2, len(table), n_classes), dtype=np.int64)
+    for i, distances in enumerate(table):
         radius = np.partition(distances, k - 1)[k - 1]
         fewest[i] = np.bincount(y[distances < radius * (1 - _TIE)], minlength=n_classes)
         tied = np.bincount(y[distances <= radius * (1 + _TIE)], minlength=n_classes) - fewest[i]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .contenders import Contender, classifier
+from .contenders import Contender, classifier, commonest
 from .oracle import acceptable_labels
 from .worker import Bench, Failure, Worker
 from .workloads import Workload
@@ -134,7 +134,7 @@ def _check(entrants: list[tuple[Worker, Timing]], workload: Workload) -> None:
     shards = workload.shards()
     count = int(np.clip(5e8 / sum(X.size + 10 * len(X) for X, _ in shards), 32, 500))
     queries, n_classes = workload.data.queries[:count], int(workload.data.y.max()) + 1
-    acceptable = acceptable_labels(shards, queries, workload.n_neighbors, n_classes)
+    acceptable = acceptable_labels(shards, queries, workload.n_neighbors, n_classes, workload.manhattan)
     for worker, timing in entrants:
         if workload.denoised and not timing.is_peer:
             error, teachers = worker.ask(_denoised_errors)
@@ -142,11 +142,13 @@ def _check(entrants: list[tuple[Worker, Timing]], workload: Workload) -> None:
             timing.correct = error <= teachers + _DENOISED_LOSS
             continue
         sharded = workload.n_shards > 1 and not timing.is_peer
-        answers = worker.ask(_answers_on_known_shards if sharded else Bench.answers, count)
+        optional = bool(workload.parameters) and not timing.is_peer
+        job = _answers_on_known_shards if sharded else _plain_vote if optional else Bench.answers
+        answers = worker.ask(job, count)
         wrong = int(np.count_nonzero(~acceptable[np.arange(len(answers)), answers]))
         timing.check = f"{wrong} of {len(answers)} wrong"
         timing.correct = wrong <= _MOST_WRONG * len(answers) * timing.is_peer
-        if sharded:
+        if sharded and not optional:
             unlike = worker.ask(_unlike_full_vote, count)
             timing.check += f", {unlike} unlike the full vote"
             timing.correct &= unlike <= (2 if workload.early_stop else 0)
@@ -159,6 +161,13 @@ def _answers_on_known_shards(bench: Bench, count: int) -> NDArray:
     twin = classifier(replace(bench.workload, early_stop=0), bench.threads, n_shards="auto")
     twin.fit(X, y, shards=np.arange(len(shards)).repeat(len(X) // len(shards)))
     return twin.predict(bench.workload.data.queries[:count])
+
+
+def _plain_vote(bench: Bench, count: int) -> NDArray:
+    """The oracle knows no options, so it judges the model's neighbours. The tests check the options."""
+    _, y, queries, _ = bench.workload.data
+    ids = bench.predict.__self__.kneighbors(queries[:count], return_distance=False)  # type: ignore[attr-defined]
+    return commonest(y[ids], int(y.max()) + 1)
 
 
 def _unlike_full_vote(bench: Bench, count: int) -> int:

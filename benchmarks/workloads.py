@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -38,6 +38,9 @@ class Workload:
     early_stop: float = 0.0
     denoised: bool = False
     single_calls: bool = False
+    manhattan: bool = False
+    # Further parameters for bignn. The peers run the plain search, which is the least that an option costs them.
+    parameters: dict = field(default_factory=dict)
 
     @property
     def sampled_shards(self) -> int:
@@ -108,7 +111,9 @@ def _real(name: str, *, z_scored: bool = False, n_train: int | None = None) -> D
     return Data(X[:n_train], y[:n_train], X[n_train:], y[n_train:])
 
 
-def _row(title: str, targets: tuple[float, float], load: Callable[[], Data], k: int, **options: float) -> Row:
+def _row(
+    title: str, targets: tuple[float, float], load: Callable[[], Data], k: int, **options: object
+) -> Row:
     settings = f", k = {k}" + (f", s = {options['n_shards']}" if "n_shards" in options else "")
     return Row(title + settings, *targets, load, {"n_neighbors": k, **options})
 
@@ -131,6 +136,36 @@ ROWS = {
     "D1": _row(
         "denoised simulation 3, 1M", (40, 40), _simulation_3(1_000_000), 5, n_shards=63, denoised=True
     ),
+}
+
+
+def _embeddings() -> Data:
+    """Rows of length 1, on which the peers' Euclidean search gives the cosine's neighbours."""
+    data = shaped("clustered", 200_000, 384, 10, seed=0)
+    X, queries = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (data.X, data.queries))
+    return data._replace(X=X, queries=queries)
+
+
+def _option(title: str, n_shards: int = 1, **parameters: object) -> Row:
+    options = {"n_shards": n_shards} if n_shards > 1 else {}
+    return _row(title, (2, 2), ROWS["P3"].load, 15, parameters=parameters, **options)
+
+
+#: Each option on P3's data, and the cosine on embeddings.
+OPTIONS = {
+    "soft": _option("soft vote", 63, vote="soft"),
+    "selective": _option("selective vote", 63, vote="selective"),
+    "pooled": _row(
+        "pooled vote of 63 shards", (2, 2), ROWS["P3"].load, 15, parameters={"vote": "pooled", "n_shards": 63}
+    ),
+    "distance": _option("distance weights", weights="distance"),
+    "optimal": _option("optimal weights", weights="optimal"),
+    "sample-weight": _option("sample weights", sample_weight=True),
+    "class-weight": _option("class weights", class_weight={0: 1, 1: 2}),
+    "scaling": _option("a weight for each feature", scaling=np.full(18, 0.7)),
+    "regressor": _option("regressor", regressor=True),
+    "manhattan": _row("Manhattan distance", (2, 2), ROWS["P3"].load, 15, manhattan=True),
+    "cosine": _row("cosine, clustered 200k × 384", (4, 4), _embeddings, 15, parameters={"metric": "cosine"}),
 }
 
 

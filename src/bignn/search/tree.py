@@ -176,7 +176,9 @@ def _visit_leaf(tree: Tree, start: int, end: int, table: Table, queries: Queries
     query, manhattan = queries.points[state.query], table.metric == MANHATTAN
     for first in range(start, end, LEAF):
         at, size = start * tree.width + first - start, end - start
-        low, high = _leaf_values(tree, at, size, query, YES) if manhattan else _leaf_values(tree, at, size, query, NO)
+        low, high = (
+            _leaf_values(tree, at, size, query, YES) if manhattan else _leaf_values(tree, at, size, query, NO)
+        )
         chosen = ((low <= state.reach) | (high <= state.reach) << LANES) & low_bits(end - first)
         offered += count_bits(chosen)
         if len(tree.runs):

@@ -87,15 +87,15 @@ class Agenda:
         return steps
 
     def sharing(self, n_queries: int, threads: int) -> int:
-        """How many threads share each step of a few queries, which is quicker than sharing out the queries."""
+        """How many threads should share each step, where the queries are too few to share out."""
         if not self._divisible or n_queries >= _FEW * threads:
             return 1
-        return int(max(1, min(threads, max(n_queries, self._least_queries) * self._step_work // _THREAD_WORK)))
+        return int(
+            max(1, min(threads, max(n_queries, self._least_queries) * self._step_work // _THREAD_WORK))
+        )
 
     def batches(self, n_queries: int, threads: int) -> tuple[int, int]:
         """How many queries go in a batch, and how many threads they can keep busy."""
-        if self.sharing(n_queries, threads) > 1:
-            return min(n_queries, self._batch), 1
         threads = int(max(1, min(threads, n_queries * self.work // _THREAD_WORK)))
         # Several batches a thread even out their ends, but short ones would each read all the rows.
         rounds = max(

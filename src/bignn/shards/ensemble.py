@@ -161,6 +161,9 @@ class Ensemble:
         size, busy = agenda.batches(len(X), threads)
         if len(stages) == 1:
             indexes = self._indexes(stages[0], {}, threads, keep=True)
+            if (sharing := agenda.sharing(len(X), threads)) > 1:
+                size, busy = agenda.batches(len(X), 1)
+                indexes = {number: index.on_threads(sharing) for number, index in indexes.items()}
 
             def answer_batch(span: slice) -> Answer:
                 poll = Poll(agenda, X[span])

@@ -23,7 +23,7 @@ class Tally(ABC):
     @classmethod
     def cells(cls, panel: Panel) -> int:
         """About how many numbers are held for each query."""
-        return panel.n_classes
+        return panel.n_classes * (6 if cls.needs.shares else 1)
 
     @abstractmethod
     def add(self, report: Report) -> None: ...
