@@ -39,7 +39,7 @@ class Workload:
     denoised: bool = False
     single_calls: bool = False
     manhattan: bool = False
-    # Further parameters for bignn. The peers run the plain search, which is the least that an option costs them.
+    # Further parameters for bignn. Peers run the plain search, the least that an option costs them.
     parameters: dict = field(default_factory=dict)
 
     @property

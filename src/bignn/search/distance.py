@@ -20,8 +20,8 @@ class Table(NamedTuple):
     """Rows and their metric as kernels see them: as bytes, so that one compilation serves every type."""
 
     data: np.ndarray
-    itemsize: int
-    metric: int
+    itemsize: Any
+    metric: Any
     scaling: np.ndarray
     ids: np.ndarray
     salt: np.uint64

@@ -46,8 +46,8 @@ def _look_up(
     count = 0
     for segment in range(len(bounds) - 1):
         slots = all_slots[: 2 * (bounds[segment + 1] - bounds[segment])]
-        for slot in range(len(slots)):
-            slots[slot] = -1
+        for empty in range(len(slots)):
+            slots[empty] = -1
         for at in range(bounds[segment], bounds[segment + 1]):
             row, state = words[chosen[at]], np.uint64(0)
             for column in range(len(row)):
@@ -59,7 +59,7 @@ def _look_up(
                     column += 1
                 if column == len(row):
                     break
-                slot = slot + 1 if slot + 1 < len(slots) else 0
+                slot = (slot + 1) * (slot + 1 < len(slots))
             if slots[slot] < 0:
                 slots[slot], runs[at], count = at, count, count + 1
             runs[at] = runs[slots[slot]]

@@ -95,10 +95,10 @@ def kth_least(values: np.ndarray, count: int, k: int, spare: int) -> np.float32:
     """The k-th least of `count` values, or one up to `spare` ranks higher, found by bisection."""
     keys = values.view(np.int32)
     store(values, count, spread(INFINITY))
-    low, high = np.int32(0x7F800000), np.int32(0)
+    least, most = np.int32(0x7F800000), np.int32(0)
     for at in range(count):
-        low, high = min(low, keys[at]), max(high, keys[at])
-    low, high = np.int64(low) - 1, np.int64(high)  # fewer than k are up to low, and at least k up to high
+        least, most = min(least, keys[at]), max(most, keys[at])
+    low, high = np.int64(least) - 1, np.int64(most)  # fewer than k are up to low, and at least k up to high
     while high - low > 1:
         middle, within = (low + high) >> 1, 0
         for at in range(0, count, LANES):

@@ -1,0 +1,197 @@
+"""Find the rows of one block that a group of queries cannot rule out, the hits, and measure them.
+
+For codes x and q, the value of their distance is size(q) - 2·score, where score = x·q - size(x)/2 comes from
+`tile.scores`. So a row within a query's reach has a score above some floor. docs/exactness.md derives it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bignn.search.blocks import CENTRE, UNSIGNED, Blocks, encode
+from bignn.search.compiling import inline, routine, spliced
+from bignn.search.distance import MANHATTAN, Table, measure
+from bignn.search.frame import EPSILON, Queries
+from bignn.search.shortlist import (
+    Shortlists,
+    admit,
+    as_length,
+    as_value,
+    first_row,
+    measured_value,
+    offer,
+)
+from bignn.search.tile import GROUP, scores
+from bignn.search.vectors import (
+    LANES,
+    TILE,
+    count_bits,
+    folded_maximum,
+    holds_bytes,
+    lowest_bit,
+    prefetch,
+)
+
+#: Hits are measured in batches of between these sizes: long ones are cheap, and short ones tighten the reach.
+_LEAST_HITS, _MOST_HITS = 48, 512
+#: This many bytes of a row that was hit start to arrive from memory while the others are listed.
+_PREFETCHED = 1024
+TESTS, TILES, HITS = range(3)
+
+
+class Desk(NamedTuple):
+    """Working memory of a scan."""
+
+    codes: np.ndarray  # of the group of queries in hand, for the block in hand
+    terms: np.ndarray  # what `encode` returned for them
+    floors: np.ndarray
+    masks: np.ndarray  # for each tile with a hit: which of its rows each query hit, then its number
+    points: np.ndarray  # that each query hit
+    rows: np.ndarray  # the first of each of those points
+    counts: np.ndarray
+    distances: np.ndarray
+    slots: np.ndarray  # rows: those not finished, their home blocks, and those near the block in hand
+    work: np.ndarray  # counts of blocks tested, tiles scored and rows measured
+
+
+def new_desk(width: int, dtype: np.dtype, slots: int) -> Desk:
+    return Desk(
+        codes=np.zeros((GROUP, width), dtype),
+        terms=np.empty((GROUP, 3)),
+        floors=np.empty(GROUP, dtype),
+        masks=np.empty((_MOST_HITS, GROUP + 1), np.int64),
+        points=np.empty((GROUP, _MOST_HITS + 2 * TILE), np.int32),
+        rows=np.empty((GROUP, _MOST_HITS + TILE), np.int32),
+        counts=np.empty(GROUP, np.int64),
+        distances=np.empty(_MOST_HITS + TILE),
+        slots=np.empty((3, slots), np.int64),
+        work=np.zeros(3, np.int64),
+    )
+
+
+@inline
+def _floor(block: Any, terms: np.ndarray, reach: float, width: int, metric: int, as_bytes: bool) -> float:
+    """The least score that a row of this block within reach can get."""
+    size, sum_, error = terms[0], terms[1], terms[2]
+    length = as_length(reach, metric) * block.gain + block.error + error
+    rounding = (width + 8) * 2 * EPSILON * as_value(2 * as_length(size, metric) + length, metric)
+    floor = ((sum_ if metric == MANHATTAN else size) - as_value(length, metric) - rounding) / 2
+    return max(floor + UNSIGNED * sum_ - 2, -(2.0**31)) if as_bytes else floor
+
+
+@routine
+def _find_hits(
+    tiles: np.ndarray, first: int, end: int, stride: int, desk: Desk, most: int, manhattan: bool
+) -> Any:
+    """Note the tiles in which a score reaches its floor, until there are `most` hits.
+
+    Returns the tile to go on from, and how many were noted.
+    """
+    floors, noted, hits = desk.floors, 0, 0
+    tile = first
+    while tile < end and hits < most:
+        a, b, c, d, e, f = scores(tiles[tile], desk.codes, manhattan)
+        some = (folded_maximum(a) >= floors[0]) | (folded_maximum(b) >= floors[1])
+        more = (folded_maximum(c) >= floors[2]) | (folded_maximum(d) >= floors[3])
+        if some | more | (folded_maximum(e) >= floors[4]) | (folded_maximum(f) >= floors[5]):
+            masks = desk.masks[np.uint64(noted)]
+            masks[0], masks[1], masks[2] = a >= floors[0], b >= floors[1], c >= floors[2]
+            masks[3], masks[4], masks[5] = d >= floors[3], e >= floors[4], f >= floors[5]
+            masks[GROUP] = tile
+            noted += 1
+            for member in range(GROUP):
+                hits += count_bits(masks[member])
+        tile += stride
+    return tile, noted
+
+
+@inline
+def _list_hits(masks: np.ndarray, member: int, block: Any, points: np.ndarray) -> int:
+    """Write the points that one query hit, and count them."""
+    count = 0
+    for noted in range(len(masks)):
+        mask, start = masks[noted, member], block.start + (masks[noted, GROUP] - block.tile) * TILE
+        at, count = np.uint64(count), count + count_bits(mask)
+        while True:  # a few at a time, needed or not, so that the branch is foreseen
+            for _ in range(3):
+                points[at] = start + lowest_bit(mask)
+                at, mask = at + np.uint64(1), mask & (mask - 1)
+            if mask == 0:
+                break
+    while count and points[count - 1] >= block.start + block.size:  # the last tile's padding
+        count -= 1
+    return count
+
+
+@spliced
+def _offer_hits(
+    runs: np.ndarray,
+    points: np.ndarray,
+    rows: np.ndarray,
+    slot: int,
+    table: Table,
+    queries: Queries,
+    lists: Shortlists,
+    desk: Desk,
+) -> None:
+    state, values, listed = lists.states[slot], lists.values[slot], lists.rows[slot]
+    measure(table, queries.exact[state.query], rows, desk.distances)
+    if len(runs):
+        for hit in range(len(rows)):
+            value = measured_value(desk.distances[hit], queries.scale, table.metric)
+            offer(lists, slot, table, queries, value, runs, np.int64(points[hit]))
+        return
+    for first in range(0, len(rows), 2 * LANES):
+        count, reach = np.uint64(state.count), state.reach
+        for hit in range(np.uint64(first), np.uint64(min(first + 2 * LANES, len(rows)))):
+            value = measured_value(desk.distances[hit], queries.scale, table.metric)
+            values[count], listed[count] = value, rows[hit]
+            count += np.uint64(value <= reach)
+        if np.int64(count) > state.count:
+            admit(lists, slot, table, queries, np.int64(count))
+
+
+@spliced
+def scan_block(
+    blocks: Blocks,
+    runs: np.ndarray,
+    number: int,
+    stride: int,
+    group: np.ndarray,
+    table: Table,
+    queries: Queries,
+    lists: Shortlists,
+    desk: Desk,
+) -> None:
+    """Offer a group of slots the rows of a block's tiles whose numbers are multiples of `stride`."""
+    block, centre, tiles = blocks.facts[number], blocks.frames[number, CENTRE], blocks.tiles
+    manhattan, row_bytes = table.metric == MANHATTAN, len(table.scaling) * table.itemsize
+    for member in range(GROUP):
+        desk.floors[member] = 2**31 - 1 if holds_bytes(tiles) else np.inf
+    for member in range(len(group)):
+        point, terms = queries.points[lists.states[group[member]].query], desk.terms[member]
+        terms[0], terms[1], terms[2] = encode(
+            point, centre, block.gain, np.int64(0), manhattan, desk.codes[member]
+        )
+
+    tile, end = block.tile + -block.tile % stride, block.tile + (block.size + TILE - 1) // TILE
+    patience = min(_LEAST_HITS + lists.states[group[0]].k, _MOST_HITS)
+    while tile < end:
+        for member in range(len(group)):
+            reach, terms = lists.states[group[member]].reach, desk.terms[member]
+            desk.floors[member] = _floor(block, terms, reach, len(centre), table.metric, holds_bytes(tiles))
+        tile, noted = _find_hits(tiles, tile, end, stride, desk, patience, manhattan)
+        if not noted:
+            break
+        for member in range(len(group)):
+            desk.counts[member] = _list_hits(desk.masks[:noted], member, block, desk.points[member])
+            for hit in range(desk.counts[member]):
+                desk.rows[member, hit] = first_row(runs, desk.points[member, hit])
+                for byte in range(0, min(row_bytes, _PREFETCHED), 64):
+                    prefetch(table.data, desk.rows[member, hit] * row_bytes + byte)
+        for member in range(len(group)):
+            count = desk.counts[member]
+            if count:
+                points, slot = desk.points[member], group[member]
+                _offer_hits(runs, points, desk.rows[member, :count], slot, table, queries, lists, desk)
+                desk.work[HITS] += count
