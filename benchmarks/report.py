@@ -73,10 +73,11 @@ def verdict(met: bool) -> str:
 def details(result: dict) -> str:
     lines = [f"{result['name']}: {result['title']}"]
     for timing in result["timings"].values():
+        failure = "" if timing["correct"] else ": FAILS THE CHECK"
         lines.append(
             f"  {timing['name']:<14}{timing['rate']:>11,.0f}/s"
             f" ({min(timing['rates']):,.0f} to {max(timing['rates']):,.0f}; {timing['queries']:,} a run),"
-            f" build {timing['build']:.3f} s, {timing['check']}{'' if timing['correct'] else ': FAILS THE CHECK'}"
+            f" build {timing['build']:.3f} s, {timing['check']}{failure}"
         )
     sampled, n_shards = result["shards"]
     if sampled < n_shards:
