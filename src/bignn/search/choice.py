@@ -10,13 +10,13 @@ import numpy as np
 
 from bignn.search.distance import Space, searchable
 from bignn.search.frame import leading_axes, scattered
-from bignn.search.index import Index, Plan, arrange
+from bignn.search.index import SHORT_SEGMENT, Index, Plan, arrange
 
 ALGORITHMS = ("auto", "scan", "tree")
 
 _QUERIES = 36
-#: A segment this short is searched at once by any plan, and the tree's is the least to compile.
-_TRIVIAL = 512
+#: A segment of this few numbers is searched at once by any plan, and the tree's is the least to compile.
+_TRIVIAL = 2**13
 #: A segment up to this long is tried at its full size.
 _SMALL = 4096
 
@@ -59,7 +59,7 @@ class _Trials:
 def choose_plan(space: Space, rows: np.ndarray, size: int, k: int, algorithm: str, threads: int) -> Plan:
     """The cheapest plan that `algorithm` allows, for the k nearest in segments of `size` rows like these."""
     size = min(size, len(rows))
-    if size <= _TRIVIAL:
+    if size < SHORT_SEGMENT or size * space.width <= _TRIVIAL:
         return Plan("tree" if algorithm == "auto" else algorithm, work=100 + size * (0.3 + space.width / 32))
     trials = _Trials(space, rows, size, min(k, size), threads)
     tried: list[Plan] = []

@@ -49,7 +49,9 @@ class Agenda:
         depth = int(min(panel.ks.max() / lightest, max(pack.sizes.max() for pack in packs))) + 1
         work = max(pack.layout.plan.work for pack in packs) + 3 * depth
         length = int(max(1, min(_STEP_NEIGHBOURS // depth, _STEP_WORK // work)))
-        self.steps = _pooled_steps(packs, length) if panel.pooled else self._steps(packs, length)
+        # Looking over the shares of very many classes would cost more than stopping saves.
+        stops = self.tally.stops and self.tally.needs.shares * 2 * panel.n_classes < work
+        self.steps = _pooled_steps(packs, length) if panel.pooled else self._steps(packs, length, stops)
 
         segments = [len(part.columns) for step in self.steps for part in step.parts]
         self.work = work * sum(segments)  # of one query
@@ -64,11 +66,11 @@ class Agenda:
         cells = self.held + listed + 2 * panel.space.width + 16
         self._batch = int(max(1, min(max(_BATCH_WORK / (work * max(segments)), 384), _BATCH_CELLS // cells)))
 
-    def _steps(self, packs: Sequence[Pack], length: int) -> list[Step]:
+    def _steps(self, packs: Sequence[Pack], length: int, stops: bool) -> list[Step]:
         voters = self.panel.voters
         edges = [pack.shards[[0, -1]] + [0, 1] for pack in packs]
         cuts = set(np.searchsorted(voters, np.concatenate(edges)).tolist())
-        asked = self.panel.earliest_stop() if self.tally.stops else len(voters)
+        asked = self.panel.earliest_stop() if stops else len(voters)
         while asked < len(voters):
             cuts.add(asked)
             asked += 1 + asked // 24
