@@ -13,7 +13,7 @@ from bignn.tuning.trial import Outcomes
 #: Costs count as alike within this factor, once each has this much added for what any query takes.
 _ALIKE, _NEGLIGIBLE = 1.5, 5e4
 #: About what share of the shards a vote asks before it is certain.
-_ASKED = {"majority": 0.6, "soft": 0.8}
+_ASKED = {"majority": 0.7, "soft": 0.9}
 
 
 class Setting(NamedTuple):
@@ -51,14 +51,14 @@ def losses_of(outcomes: Outcomes, truth: np.ndarray, scoring: str) -> np.ndarray
 
 def cost_of(setting: Setting, n_rows: int, n_features: int, early_stop: float, classifying: bool) -> float:
     """About how many processor cycles a query takes: a formula, so that no choice depends on a clock."""
-    size = n_rows / setting.voters
+    size = n_rows / setting.n_shards
     k, d = min(setting.n_neighbors, size), min(n_features, 64)
     # A tree looks at the rows in a box around the k nearest; a scan looks at all, but far faster.
     search = 200 + n_features * min(size / 40, 4 * (1 + k ** (1 / d)) ** d)
     counting = k * (
         60 if setting.weights == "uniform" and setting.vote != "selective" and classifying else 240
     )
-    asked = float(setting.voters)
+    asked = float(setting.n_shards)
     if asked > 1 and classifying:
         asked *= _ASKED.get(setting.vote, 1)
         if early_stop and setting.vote == "majority":
@@ -91,18 +91,16 @@ class Contest:
             if self.mean(own) - self.mean(best) <= self.standard_error(own, best)
         ]
 
-    def sharpest(self) -> Result:
-        return min(self.results, key=lambda result: self.mean(result.squared_errors))
-
     def winner(self) -> Result:
         """Of those that keep the rare classes and may be the best, a cheap one that is stable."""
         fewest = min(result.classes_lost for result in self.results)
         left = self._near_the_best([each for each in self.results if each.classes_lost == fewest], "losses")
         affordable = _ALIKE * (_NEGLIGIBLE + min(result.cost for result in left))
+        left = [each for each in left if each.cost + _NEGLIGIBLE <= affordable]
+        # A split that saves no work is not worth its risk to rare classes and fine detail.
+        left = [each for each in left if each.setting.n_shards == 1] or left
         # Squared errors tell settings apart on far fewer rows than counts of errors do.
-        left = self._near_the_best(
-            [each for each in left if each.cost + _NEGLIGIBLE <= affordable], "squared_errors"
-        )
+        left = self._near_the_best(left, "squared_errors")
         return min(
             left,
             key=lambda each: (np.nan_to_num(each.instability), self.mean(each.squared_errors), each.cost),

@@ -82,12 +82,15 @@ class Validation(NamedTuple):
     stands_for: np.ndarray  # how many rows each speaks for in a score; 0 if it only checks its class's recall
 
 
-def validation(rows: Rows, n_classes: int, size: int, share: float = 1.0) -> Validation:
-    """The first `size` rows and a few of each class. At most about `share` of any class is scored."""
-    size = min(size, int(share * len(rows)))
-    first = np.arange(len(rows)) < size
+def validation(rows: Rows, n_classes: int, size: int, sparing: bool = False) -> Validation:
+    """The first `size` rows and a few of each class. If `sparing`, half the rows or groups are never scored."""
+    free, share = np.ones(len(rows), bool), 0.5 if sparing else 1.0
+    if sparing and rows.groups is not None:
+        free, share = rows.groups % 2 == 0, 1.0
+    size = min(size, int(share * free.sum()))
+    first = free & (np.cumsum(free) <= size)
     if not n_classes:
-        return Validation(np.arange(size), np.ones(size))
+        return Validation(np.flatnonzero(first), np.ones(size))
     counts = np.bincount(rows.targets, minlength=n_classes)
     checked = np.minimum(counts, _CHECKED_OF_A_CLASS) * (counts > 1)
     rarest = np.argsort(counts, kind="stable")
@@ -98,5 +101,5 @@ def validation(rows: Rows, n_classes: int, size: int, share: float = 1.0) -> Val
     ranks[by_class] = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
     positions = np.flatnonzero(first | (ranks < checked[rows.targets]))
     classes = rows.targets[positions]
-    chances = np.maximum(size / len(rows), scored[classes] / counts[classes])
-    return Validation(positions, (first[positions] | (ranks[positions] < scored[classes])) / chances)
+    chances = np.maximum(size / free.sum(), scored[classes] / counts[classes])
+    return Validation(positions, (first | (free & (ranks < scored[rows.targets])))[positions] / chances)

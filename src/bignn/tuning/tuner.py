@@ -14,11 +14,12 @@ from bignn.tuning.bench import Bench
 from bignn.tuning.judging import Contest, Result, Setting, table_of
 from bignn.tuning.request import Choice, Request
 from bignn.tuning.sample import Validation, draw, validation
-from bignn.voting import WEIGHTS
+from bignn.voting import VOTES, WEIGHTS
 
+_PLAIN = {"n_neighbors": 1, "n_shards": 1, "vote": "majority", "weights": "uniform"}
 #: The totals of neighbours at which scalings are compared, and those among which k is then chosen.
 _COARSE = (1, 3, 9, 27, 81)
-_FINE = (1, 2, 3, 4, 5, 7, 9, 13, 17, 25, 35, 49, 69, 97, 137, 193, 273, 387, 547, 773, 1093)
+_FINE = (1, 2, 3, 4, 5, 7, 9, 13, 17, 25, 35, 51, 75, 115, 175, 275, 451, 751, 1251)
 _SHARD_COUNTS = (3, 15, 63, 255)
 #: With fewer rows, no scaling is learned unasked; and with fewer in a shard, the rows are not split unasked.
 _ROWS_TO_LEARN, _ROWS_IN_A_SHARD = 100, 300
@@ -30,34 +31,24 @@ _MOST_LISTED, _MOST_MET = 2**23, 2**39
 
 def choose(dataset: Dataset, request: Request, threads: int, verbose: bool) -> Choice:
     """Settle everything that the request leaves open. The choice does not depend on how rows are held."""
-    given: tuple[Any, ...] = (request.n_neighbors, request.n_shards, request.vote, request.weights)
-    k, n_shards, vote, weights = (
-        plain if value == "auto" else value
-        for value, plain in zip(given, (1, 1, "majority", "uniform"), strict=True)
-    )
     wish = request.scaling if isinstance(request.scaling, str) else "given"
     scaling = request.scaling if isinstance(request.scaling, np.ndarray) else np.ones(dataset.n_features)
-    tuning = "auto" in (*given, wish)
-    if (tuning or wish != "given") and len(dataset) > 1:
-        with progress_bar("Tuning", 4 if tuning else 1, verbose) as advance:
-            bench = Bench(request, draw(dataset, request.n_classes, request.seed), len(dataset), threads)
-            if (
-                (tuning or wish == "learned")
-                and bench.rows.groups is not None
-                and not bench.rows.groups.any()
-            ):
-                raise ValueError(
-                    "groups has one value only, so no row can validate another: give two or more"
-                )
-            if tuning:
-                return _Tuner(bench, n_shards, advance).tune(wish, scaling)
-            scaling = (
-                scalings.standard(bench.sample.enriched)
-                if wish == "standard"
-                else _learned(bench, bench.rows)
-            )
-            advance(1)
-    return Choice(request.recipe(k, n_shards, vote, weights, scaling))
+    given = {name: getattr(request, name) for name in _PLAIN}
+    plain: dict[str, Any] = _PLAIN | {name: value for name, value in given.items() if value != "auto"}
+    tuning = "auto" in (*given.values(), wish)
+    if len(dataset) == 1 or (wish == "given" and not tuning):
+        return Choice(request.recipe(**plain, scaling=scaling))
+
+    with progress_bar("Tuning", 4 if tuning else 1, verbose) as advance:
+        sample = draw(dataset, request.n_classes, request.seed)
+        if (tuning or wish == "learned") and sample.rows.groups is not None and not sample.rows.groups.any():
+            raise ValueError("groups has one value only, so no row can validate another: give two or more")
+        bench = Bench(request, sample, len(dataset), threads)
+        if tuning:
+            return _Tuner(bench, plain["n_shards"], advance).tune(wish, scaling)
+        scaling = scalings.standard(sample.enriched) if wish == "standard" else _learned(bench, sample.rows)
+        advance(1)
+    return Choice(request.recipe(**plain, scaling=scaling))
 
 
 def _learned(bench: Bench, rows: Rows, start: np.ndarray | None = None) -> np.ndarray:
@@ -91,7 +82,7 @@ class _Tuner:
         """Rows on which the settings can be afforded. None that is scored has taught the scaling."""
         size = min(most, self.most_rows, max(256, int(_MOST_LISTED / max(map(self.bench.depth, settings)))))
         taught = any(setting.scaling == "learned" for setting in settings)
-        return validation(self.rows, self.request.n_classes, size, 0.5 if taught else 1.0)
+        return validation(self.rows, self.request.n_classes, size, sparing=taught)
 
     def _add_scalings(self, wish: str, given: np.ndarray) -> None:
         bench, rows = self.bench, self.rows
@@ -101,9 +92,9 @@ class _Tuner:
         if wish in ("auto", "standard"):
             bench.add_scaling("standard", scalings.standard(bench.sample.enriched), self.n_shards)
         if wish == "learned" or (wish == "auto" and len(rows) >= _ROWS_TO_LEARN and rows.n_features > 1):
-            held = validation(rows, self.request.n_classes, self.most_rows, 0.5)
-            teaching = np.delete(np.arange(len(rows)), held.positions[held.stands_for > 0])
-            teaching = teaching if len(teaching) else np.arange(len(rows))
+            held = validation(rows, self.request.n_classes, self.most_rows, sparing=True)
+            units = rows.ids if rows.groups is None else rows.groups
+            teaching = ~np.isin(units, units[held.positions[held.stands_for > 0]])
             bench.add_scaling("learned", _learned(bench, rows[teaching]), self.n_shards)
 
     def _relearned(self, winner: Result) -> np.ndarray:
@@ -115,6 +106,15 @@ class _Tuner:
         lost = bench.classes_lost(bench.recalls([winner.setting])[0])
         return bench.scalings["learned"] if lost <= winner.classes_lost else first
 
+    def _ks(self, voters: int, totals: Sequence[float]) -> list[int]:
+        """The values of k for all the rows, given how many of the sample's the voters consult in all."""
+        if self.request.n_neighbors != "auto":
+            return [self.request.n_neighbors]
+        bench, growth = self.bench, self.bench.growth(voters)
+        most = int(min(bench.places(voters), bench.unit * bench.n_rows / 3))
+        counts = (1 + (max(1, round(total / voters)) - 1) * growth for total in totals)
+        return sorted({max(1, min(most, round(count * bench.unit))) for count in counts})
+
     def _settings(
         self,
         scaling: str,
@@ -123,25 +123,15 @@ class _Tuner:
         weights: Sequence[str],
         totals: Sequence[float],
     ) -> list[Setting]:
-        """Combine choices, the request's own in the place of any. `totals` count rows of the sample."""
-        request, bench, settings = self.request, self.bench, []
-        for vote in votes if request.vote == "auto" else [request.vote]:
-            voters = 1 if vote == "pooled" else n_shards
-            ks: list[Any] = [request.n_neighbors]
-            if request.n_neighbors == "auto":
-                most, growth = (
-                    max(1, int(min(bench.places(voters), bench.unit * bench.n_rows / 3))),
-                    bench.growth(voters),
-                )
-                counts = (1 + (max(1, round(total / voters)) - 1) * growth for total in totals)
-                ks = sorted({min(most, max(1, round(count * bench.unit))) for count in counts})
-            settings += [
-                Setting(scaling, n_shards, vote, weighting, k)
-                for weighting in (weights if request.weights == "auto" else [request.weights])
-                for k in ks
-                if k > bench.unit or weighting in (request.weights, weights[0])  # one row has all the say
-            ]
-        return settings
+        """Every combination of these, with the request's own choices in their place."""
+        votes = votes if self.request.vote == "auto" else [self.request.vote]
+        weights = weights if self.request.weights == "auto" else [self.request.weights]
+        return [
+            Setting(scaling, n_shards, vote, weighting, k)
+            for vote in votes
+            for k in self._ks(1 if vote == "pooled" else n_shards, totals)
+            for weighting in (weights if k > self.bench.unit else weights[:1])  # one row has all the say
+        ]
 
     def _contest(self, stage: str, results: list[Result], checks: Validation) -> Contest:
         for result in results:
@@ -149,37 +139,43 @@ class _Tuner:
         return Contest(stage, results, self.bench.importance(self.rows[checks.positions], checks.stands_for))
 
     def _compare_scalings(self) -> Contest:
-        votes = [
-            "majority" if self.n_shards == 1 else "pooled" if self.request.n_neighbors == "auto" else "soft"
-        ]
-        settings = [
-            setting
-            for name in self.bench.scalings
-            for setting in self._settings(name, self.n_shards, votes, ["distance"], _COARSE)
-        ]
+        # Pooled shards take one search of a few rows, and can stand for any vote if k is free to follow.
+        vote = "pooled" if self.request.n_neighbors == "auto" else "soft"
+        votes, settings = ["majority" if self.n_shards == 1 else vote], []
+        for name in self.bench.scalings:
+            settings += self._settings(name, self.n_shards, votes, ["distance"], _COARSE)
         checks = self._validation(settings, _COARSE_ROWS)
         return self._contest("scaling", self.bench.measure(settings, checks), checks)
 
     def _choose_the_rest(self, coarse: Contest) -> Contest:
-        request, bench, name = self.request, self.bench, coarse.winner().setting.scaling
+        name = coarse.winner().setting.scaling
         rivals = [result for result in coarse.results if result.setting.scaling == name]
-        sharpest = Contest(name, rivals, coarse.shares).sharpest()
-        total = bench.depth(sharpest.setting)
-        most = max(4 * total, 17, 2 * math.sqrt(len(self.rows)) * (sharpest is rivals[-1]))
+        sharpest = min(rivals, key=lambda result: coarse.mean(result.squared_errors))
+        total = self.bench.depth(sharpest.setting)
+        most = max(17, 3.5 * total, 1.5 * math.sqrt(len(self.rows)) * (sharpest is rivals[-1]))
         totals = [each for each in _FINE if each <= most]
-
-        several = ["majority", "soft", "selective"] if request.n_classes else ["soft", "selective"]
-        settings = self._settings(name, self.n_shards, ["majority"], WEIGHTS, totals)
-        if self.n_shards > 1:
-            deeper = [*totals, 1.5 * totals[-1], 2 * self.n_shards, 3 * self.n_shards]
-            settings = self._settings(name, self.n_shards, [*several, "pooled"], WEIGHTS, deeper)
-        elif request.n_shards == "auto" and request.vote != "pooled":
-            # Shards that outnumber the neighbours worth consulting can only blur the answer.
-            reach = max(3, total if request.n_neighbors == "auto" else 2048 / total)
-            near = [total * factor for factor in (0.5, 1, 2, 4)]
-            for n_shards in _SHARD_COUNTS:
-                if n_shards <= min(reach, len(self.rows) / _ROWS_IN_A_SHARD):
-                    split = self._settings(name, n_shards, several, WEIGHTS[:2], near)
-                    settings += [each for each in split if each.n_neighbors <= bench.places(n_shards)]
+        if self.n_shards == 1:
+            settings = self._settings(name, 1, ["majority"], WEIGHTS, totals) + self._splits(name, total)
+        else:
+            votes = VOTES if self.request.n_classes else VOTES[1:]  # the means of "majority" are "soft"'s
+            totals += [2 * self.n_shards, 3 * self.n_shards]
+            settings = self._settings(name, self.n_shards, votes, WEIGHTS, totals)
         checks = self._validation(settings, _FINE_ROWS)
-        return self._contest("final", bench.measure(settings, checks, stability=True), checks)
+        return self._contest("final", self.bench.measure(settings, checks, stability=True), checks)
+
+    def _splits(self, scaling: str, total: float) -> list[Setting]:
+        """Random splits that might match one shard that consults about `total` rows, or outdo it."""
+        if self.request.n_shards != "auto" or self.request.vote == "pooled":
+            return []
+        # Shards that outnumber the neighbours worth consulting can only blur the answer.
+        reach = max(3, 3 * total if self.request.n_neighbors == "auto" else _FINE[-1] / total)
+        votes = ["majority", "soft"] if self.request.n_classes else ["soft"]
+        return [
+            setting
+            for n_shards in _SHARD_COUNTS
+            if n_shards <= min(reach, len(self.rows) / _ROWS_IN_A_SHARD)
+            for setting in self._settings(
+                scaling, n_shards, votes, ["uniform"], [total / 2, total, 2 * total]
+            )
+            if setting.n_neighbors <= self.bench.places(n_shards)
+        ]
