@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bignn import datasets as datasets
+    from bignn import plot as plot
     from bignn import sites as sites
     from bignn import theory as theory
     from bignn.estimators.classifier import BigNNClassifier as BigNNClassifier
@@ -26,6 +27,7 @@ _HOMES = {
     "fit_files": "estimators.files",
     "instability": "stability",
     "load": "estimators.saving",
+    "plot": "plot",
     "remove_rows": "estimators.files",
     "sites": "sites",
     "theory": "theory",

@@ -54,6 +54,8 @@ def seed_of(random_state: Any) -> int:
         if not 0 <= int(random_state) < 2**64:
             raise ValueError(f"random_state must be from 0 to 2**64 - 1, not {random_state}")
         return int(random_state)
+    if not isinstance(random_state, np.random.Generator | np.random.RandomState | None):
+        raise ValueError(f"random_state must be a whole number, a generator or None, not {random_state!r}")
     source = (
         random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
     )
@@ -68,10 +70,19 @@ def _metric(metric: Any, p: Any) -> str:
     return _POWERS[p] if metric in ("minkowski", "euclidean") else _METRICS.get(metric, metric)  # type: ignore[index]
 
 
+def _numbers(name: str, values: Any) -> np.ndarray:
+    try:
+        return np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from None
+
+
 def _scaling(scaling: Any, n_features: int) -> Any:
-    if scaling is None or isinstance(scaling, str):
-        return scaling and one_of("scaling", scaling, ("auto", "standard", "learned"))
-    weights = np.array(scaling, np.float64)
+    if scaling is None:
+        return None
+    if isinstance(scaling, str):
+        return one_of("scaling", scaling, ("auto", "standard", "learned"))
+    weights = _numbers("scaling", scaling)
     if weights.shape != (n_features,) or not ((weights >= 0) & (weights <= LARGEST)).all():
         raise ValueError(
             f"scaling must hold a weight from 0 to {LARGEST:g} for each of the {n_features} features"
@@ -89,7 +100,7 @@ def class_weights_of(class_weight: Any, classes: np.ndarray, totals: np.ndarray)
         # A fold of a cross-validation may lack a class; but a label left out beside one unknown is a slip.
         if unknown and not class_weight.keys() >= set(labels):
             raise ValueError(f"class_weight names {unknown.pop()!r}, which is not among the classes")
-        weights = np.array([class_weight.get(label, 1) for label in labels], np.float64)
+        weights = _numbers("class_weight", [class_weight.get(label, 1) for label in labels])
         if not ((weights >= 1e-100) & (weights <= 1e100)).all():
             raise ValueError(
                 f"class_weight must hold numbers above 0, from 1e-100 to 1e100, not {class_weight!r}"

@@ -119,9 +119,9 @@ class Bench:
                 )
         return results
 
-    def _instability(self, settings: Sequence[Setting], rows: Rows, most: int) -> list[float]:
+    def _instability(self, settings: Sequence[Setting], rows: Rows, n_validating: int) -> list[float]:
         """How far models of two halves of the rows disagree on others."""
-        size = min(_STABILITY_ROWS, most, len(rows) // 4)
+        size = min(_STABILITY_ROWS, n_validating // 2, len(rows) // 4)
         if not size:
             return [math.nan] * len(settings)
         one, other = (self._outcomes(settings, rows[size + n :: 2], rows[:size]).predictions for n in (0, 1))

@@ -83,7 +83,7 @@ class Validation(NamedTuple):
 
 
 def validation(rows: Rows, n_classes: int, size: int, sparing: bool = False) -> Validation:
-    """The first `size` rows and a few of each class. If `sparing`, half the rows or groups are never scored."""
+    """The first `size` rows and a few of each class. `sparing` leaves half the rows or groups unscored."""
     free, share = np.ones(len(rows), bool), 0.5 if sparing else 1.0
     if sparing and rows.groups is not None:
         free, share = rows.groups % 2 == 0, 1.0

@@ -25,8 +25,8 @@ _SHARD_COUNTS = (3, 15, 63, 255)
 _ROWS_TO_LEARN, _ROWS_IN_A_SHARD = 100, 300
 #: The most rows that validate: in comparing scalings, and then in choosing the rest.
 _COARSE_ROWS, _FINE_ROWS = 2**13, 2**15
-#: Fewer validate where they would list more neighbours than this, or meet more numbers of the sample.
-_MOST_LISTED, _MOST_MET = 2**23, 2**39
+#: Fewer validate past this many votes counted for a million rows, numbers searched, or shares of classes.
+_MOST_COUNTED, _MOST_MET, _MOST_SHARES = 2**26, 2**39, 2**22
 
 
 def choose(dataset: Dataset, request: Request, threads: int, verbose: bool) -> Choice:
@@ -62,7 +62,7 @@ class _Tuner:
         self.bench, self.request, self.rows = bench, bench.request, bench.rows
         self.n_shards, self.advance = n_shards, advance  # as given, or 1
         met = _MOST_MET // (len(self.rows) * self.rows.n_features)
-        self.most_rows = max(1024, min(_FINE_ROWS, met, _MOST_LISTED // max(1, self.request.n_classes)))
+        self.most_rows = max(1024, min(_FINE_ROWS, met, _MOST_SHARES // max(1, self.request.n_classes)))
 
     def tune(self, wish: str, given: np.ndarray) -> Choice:
         self._add_scalings(wish, given)
@@ -80,7 +80,8 @@ class _Tuner:
 
     def _validation(self, settings: Sequence[Setting], most: int) -> Validation:
         """Rows on which the settings can be afforded. None that is scored has taught the scaling."""
-        size = min(most, self.most_rows, max(256, int(_MOST_LISTED / max(map(self.bench.depth, settings)))))
+        counted = _MOST_COUNTED * np.clip(self.bench.n_rows / 2**20, 1, 4)
+        size = min(most, self.most_rows, max(256, int(counted / sum(map(self.bench.depth, settings)))))
         taught = any(setting.scaling == "learned" for setting in settings)
         return validation(self.rows, self.request.n_classes, size, sparing=taught)
 
