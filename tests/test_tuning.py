@@ -265,7 +265,7 @@ def test_scoring_changes_the_choice():
     y = rng.random(3000) < 0.1
     X = rng.normal(size=(3000, 2)) + 0.7 * y[:, None]
     plain, balanced = (BigNNClassifier(scoring=name).fit(X, y) for name in ("accuracy", "balanced_accuracy"))
-    assert balanced.n_neighbors_ < 5 < plain.n_neighbors_
+    assert 3 * balanced.n_neighbors_ < plain.n_neighbors_
 
 
 @pytest.mark.parametrize("estimator", [BigNNClassifier, BigNNRegressor])

@@ -24,7 +24,15 @@ _RARE = 5
 _CHANCE_LOSSES, _FEW_ROWS = 20, 32
 
 
+def stretched(count: int, factor: float) -> int:
+    """About the product, but 1 stays 1, and odd stays odd: ties make even counts quite another matter."""
+    least = 2 - count % 2
+    return least + 2 * round((count - least) * factor / 2)
+
+
 class Bench:
+    """A sample, the scalings to try on it, and the recalls that a setting has to keep."""
+
     def __init__(self, request: Request, sample: Sample, n_rows: int, threads: int) -> None:
         self.request, self.sample, self.n_rows, self.threads = request, sample, n_rows, threads
         self.rows, self.unit = sample.rows, usual_weight(sample.rows)
@@ -73,8 +81,10 @@ class Bench:
         return min(len(self.rows), self._stand_in(setting.voters)[0] * rows_a_shard)
 
     def _thinned(self, setting: Setting) -> int:
-        least = min(self.unit, setting.n_neighbors)
-        return max(1, round(least + (setting.n_neighbors - least) / self.growth(setting.voters)))
+        growth, count = self.growth(setting.voters), round(setting.n_neighbors / self.unit)
+        if growth == 1 or count < 3:
+            return setting.n_neighbors
+        return max(1, round(self.unit * stretched(count, 1 / growth)))
 
     def _recipe(self, setting: Setting) -> Recipe:
         scaling, n_shards, vote, weights, k = setting

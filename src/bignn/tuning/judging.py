@@ -11,7 +11,7 @@ import pyarrow as pa
 from bignn.tuning.trial import Outcomes
 
 #: Costs count as alike within this factor, once each has this much added for what any query takes.
-_ALIKE, _NEGLIGIBLE = 1.5, 5e4
+_ALIKE, _NEGLIGIBLE = 1.5, 2e5
 #: About what share of the shards a vote asks before it is certain.
 _ASKED = {"majority": 0.7, "soft": 0.9}
 
@@ -54,16 +54,16 @@ def cost_of(setting: Setting, n_rows: int, n_features: int, early_stop: float, c
     size = n_rows / setting.n_shards
     k, d = min(setting.n_neighbors, size), min(n_features, 64)
     # A tree looks at the rows in a box around the k nearest; a scan looks at all, but far faster.
-    search = 200 + n_features * min(size / 40, 4 * (1 + k ** (1 / d)) ** d)
-    counting = k * (
-        60 if setting.weights == "uniform" and setting.vote != "selective" and classifying else 240
-    )
+    search = 400 + n_features * min(size / 140, 4 * (1 + k ** (1 / d)) ** d)
+    # About k·ln(size/k) rows enter the k nearest so far. Only a plain count can do without their distances.
+    counted = classifying and setting.weights == "uniform" and setting.vote != "selective"
+    keeping = k * (13 * math.log1p(size / k) * math.log2(1 + k) + (0 if counted else 350))
     asked = float(setting.n_shards)
     if asked > 1 and classifying:
         asked *= _ASKED.get(setting.vote, 1)
         if early_stop and setting.vote == "majority":
             asked = min(asked, 3 - 2 * math.log2(early_stop))
-    return asked * (search + counting)
+    return asked * (search + keeping)
 
 
 class Contest:
@@ -90,6 +90,9 @@ class Contest:
             for result, own in zip(results, losses, strict=True)
             if self.mean(own) - self.mean(best) <= self.standard_error(own, best)
         ]
+
+    def sharpest(self, results: Sequence[Result]) -> Result:
+        return min(results, key=lambda result: self.mean(result.squared_errors))
 
     def winner(self) -> Result:
         """Of those that keep the rare classes and may be the best, a cheap one that is stable."""

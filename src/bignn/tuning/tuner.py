@@ -10,7 +10,7 @@ from bignn.progress import Advance, progress_bar
 from bignn.search import Space
 from bignn.shards import Dataset, Rows
 from bignn.tuning import scaling as scalings
-from bignn.tuning.bench import Bench
+from bignn.tuning.bench import Bench, stretched
 from bignn.tuning.judging import Contest, Result, Setting, table_of
 from bignn.tuning.request import Choice, Request
 from bignn.tuning.sample import Validation, draw, validation
@@ -26,7 +26,7 @@ _ROWS_TO_LEARN, _ROWS_IN_A_SHARD = 100, 300
 #: The most rows that validate: in comparing scalings, and then in choosing the rest.
 _COARSE_ROWS, _FINE_ROWS = 2**13, 2**15
 #: Fewer validate past this many votes counted for a million rows, numbers searched, or shares of classes.
-_MOST_COUNTED, _MOST_MET, _MOST_SHARES = 2**26, 2**39, 2**22
+_MOST_COUNTED, _MOST_MET, _MOST_SHARES = 2**25, 2**39, 2**22
 
 
 def choose(dataset: Dataset, request: Request, threads: int, verbose: bool) -> Choice:
@@ -80,7 +80,7 @@ class _Tuner:
 
     def _validation(self, settings: Sequence[Setting], most: int) -> Validation:
         """Rows on which the settings can be afforded. None that is scored has taught the scaling."""
-        counted = _MOST_COUNTED * np.clip(self.bench.n_rows / 2**20, 1, 4)
+        counted = _MOST_COUNTED * np.clip(self.bench.n_rows / 2**20, 1, 2)
         size = min(most, self.most_rows, max(256, int(counted / sum(map(self.bench.depth, settings)))))
         taught = any(setting.scaling == "learned" for setting in settings)
         return validation(self.rows, self.request.n_classes, size, sparing=taught)
@@ -113,7 +113,7 @@ class _Tuner:
             return [self.request.n_neighbors]
         bench, growth = self.bench, self.bench.growth(voters)
         most = int(min(bench.places(voters), bench.unit * bench.n_rows / 3))
-        counts = (1 + (max(1, round(total / voters)) - 1) * growth for total in totals)
+        counts = (stretched(max(1, round(total / voters)), growth) for total in totals)
         return sorted({max(1, min(most, round(count * bench.unit))) for count in counts})
 
     def _settings(
@@ -149,34 +149,41 @@ class _Tuner:
         return self._contest("scaling", self.bench.measure(settings, checks), checks)
 
     def _choose_the_rest(self, coarse: Contest) -> Contest:
-        name = coarse.winner().setting.scaling
+        bench, name = self.bench, coarse.winner().setting.scaling
         rivals = [result for result in coarse.results if result.setting.scaling == name]
-        sharpest = min(rivals, key=lambda result: coarse.mean(result.squared_errors))
-        total = self.bench.depth(sharpest.setting)
-        most = max(17, 3.5 * total, 1.5 * math.sqrt(len(self.rows)) * (sharpest is rivals[-1]))
-        totals = [each for each in _FINE if each <= most]
-        if self.n_shards == 1:
-            settings = self._settings(name, 1, ["majority"], WEIGHTS, totals) + self._splits(name, total)
-        else:
+        sharpest = coarse.sharpest(rivals)
+        most = max(17, 3.5 * bench.depth(sharpest.setting))
+        if sharpest is rivals[-1]:  # the best k may be far larger than any tried
+            most = max(most, 1.5 * math.sqrt(len(self.rows)))
+        votes, totals = VOTES[:1], [each for each in _FINE if each <= most]
+        if self.n_shards > 1:
             votes = VOTES if self.request.n_classes else VOTES[1:]  # the means of "majority" are "soft"'s
             totals += [2 * self.n_shards, 3 * self.n_shards]
-            settings = self._settings(name, self.n_shards, votes, WEIGHTS, totals)
+        settings = self._settings(name, self.n_shards, votes, WEIGHTS, totals)
         checks = self._validation(settings, _FINE_ROWS)
-        return self._contest("final", self.bench.measure(settings, checks, stability=True), checks)
+        contest = self._contest("final", bench.measure(settings, checks, stability=True), checks)
+        splits = self._splits(contest)
+        return self._contest(
+            "final", [*contest.results, *bench.measure(splits, checks, stability=True)], checks
+        )
 
-    def _splits(self, scaling: str, total: float) -> list[Setting]:
-        """Random splits that might match one shard that consults about `total` rows, or outdo it."""
-        if self.request.n_shards != "auto" or self.request.vote == "pooled":
+    def _splits(self, unsplit: Contest) -> list[Setting]:
+        """Random splits that might match the best of one shard, or outdo it."""
+        request, bench, results = self.request, self.bench, unsplit.results
+        if request.n_shards != "auto" or request.vote == "pooled":
             return []
+        best = unsplit.sharpest(
+            [each for each in results if each.setting.weights == results[0].setting.weights]
+        )
+        votes, total = ["majority", "soft"] if request.n_classes else ["soft"], bench.depth(best.setting)
         # Shards that outnumber the neighbours worth consulting can only blur the answer.
-        reach = max(3, 3 * total if self.request.n_neighbors == "auto" else _FINE[-1] / total)
-        votes = ["majority", "soft"] if self.request.n_classes else ["soft"]
+        reach = max(3, total if request.n_neighbors == "auto" else _FINE[-1] / total)
         return [
             setting
             for n_shards in _SHARD_COUNTS
             if n_shards <= min(reach, len(self.rows) / _ROWS_IN_A_SHARD)
             for setting in self._settings(
-                scaling, n_shards, votes, ["uniform"], [total / 2, total, 2 * total]
+                best.setting.scaling, n_shards, votes, ["uniform"], [total / 2, total, 1.6 * total]
             )
-            if setting.n_neighbors <= self.bench.places(n_shards)
+            if setting.n_neighbors <= bench.places(n_shards)
         ]
