@@ -29,8 +29,8 @@ from bignn.voting.tallies import Answer
 
 #: Where there are workers enough, none builds more bytes of indexes than this before it can answer.
 _SHARE = 2**30
-#: A batch gives each thread about this much work, in cycles, and has at most this many bytes of queries.
-_BATCH_WORK, _BATCH_BYTES = 8e9, 2**23
+#: A batch gives each thread about this many nanoseconds of work, and has at most this many bytes of queries.
+_BATCH_WORK, _BATCH_BYTES = 2e9, 2**23
 #: The first round asks this many times the shards that can decide a query, and each next one grows likewise.
 _FIRST_ROUND, _NEXT_ROUND = 1.02, 1.2
 

@@ -208,6 +208,7 @@ def count(polls: list[Poll], *findings: list[tuple]) -> list[Poll]:
             whole.reports += reports
             for lists in unfinished:
                 whole.take(agenda, *lists)
+        assert not whole.lists, "a shard lacks some of its parts"
         for report in _combined(whole.reports):
             poll.tally.add(report)
     return polls

@@ -23,7 +23,7 @@ from bignn.store.folder import Location
 from bignn.store.memory import parse_memory
 from bignn.store.reading import Blocks, Census, Reader, Threads, Workers, survey
 from bignn.tables import ROLES, Encoder, ReadOptions, Roles, Source, learn_encoder
-from bignn.tables.labels import TYPES, Labels
+from bignn.tables.labels import Labels
 from bignn.tables.options import printable
 from bignn.tables.sources import Paths
 from bignn.threads import usable_threads
@@ -111,7 +111,8 @@ def fit_files(
         raise ValueError(f"estimator must be one of bignn's, not {estimator!r}")
     task = "regression" if isinstance(model, BigNNRegressor) else "classification"
     roles = Roles(label, id, group, shard_column, weight_column, drop, keep, categorical, task)  # type: ignore[arg-type]
-    memory, workers = parse_memory(memory), _workers(client, model.n_jobs, model.verbose)
+    memory = parse_memory(memory)
+    workers = _workers(client, model.n_jobs, model.verbose, memory)
     source = None if hasattr(paths, "__dask_graph__") else Source(paths, options)
     if source is None and client is None:
         raise ValueError("A Dask array or frame needs client=, the cluster that is to compute it")
@@ -144,13 +145,14 @@ def read_training(
     verbose: bool = False,
 ) -> Training:
     """Tables as a `Dataset`, with nothing written. The arguments are those of `fit_files`."""
-    workers = _workers(client, n_jobs, verbose)
-    return _training(Source(paths, options), roles, encoder, workers, parse_memory(memory), None)
+    memory = parse_memory(memory)
+    workers = _workers(client, n_jobs, verbose, memory)
+    return _training(Source(paths, options), roles, encoder, workers, memory, None)
 
 
-def _workers(client: Any, n_jobs: int | None, verbose: bool) -> Any:
+def _workers(client: Any, n_jobs: int | None, verbose: bool, memory: int | None) -> Any:
     if client is None:
-        return Threads(usable_threads(n_jobs), verbose)
+        return Threads(usable_threads(n_jobs), verbose, memory)
     from bignn.cluster import Cluster
 
     return Cluster(client, verbose)
@@ -243,8 +245,8 @@ def add_files(
     int
         How many rows were added.
     """
-    source, workers = Source(paths, options), Threads(usable_threads(n_jobs), verbose)
-    memory = parse_memory(memory)
+    source, memory = Source(paths, options), parse_memory(memory)
+    workers = _workers(None, n_jobs, verbose, memory)
     with Writer(folder, updating=True) as writer:
         model = _updatable(folder, memory, n_jobs, verbose)
         encoder = _labelled(model, label, source)
@@ -296,27 +298,13 @@ def _updatable(folder: Location, memory: int | None, n_jobs: int | None, verbose
 
 def _labelled(model: BigNN, label: str | None, source: Source) -> Encoder:
     """The encoder that reads a model's features and labels from a source."""
-    encoder = model._encoder
-    if encoder and "label" in encoder.roles and label is None:
-        return encoder
-    if label is None:
-        raise ValueError("The model was fitted from Python, so the column of labels must be named (--label)")
-    if model.shard_labels_ is not None and not (encoder and "shard" in encoder.roles):
+    encoder = model._encoder or Encoder.of_matrix(model.n_features_in_)
+    if model.shard_labels_ is not None and "shard" not in encoder.roles:
         raise ValueError("The model's shards were given from Python, so rows must be added with partial_fit")
-    task = "regression" if isinstance(model, BigNNRegressor) else "classification"
-    own = learn_encoder(source, Roles(label, task=task))
-    if own.labels:  # they are read as the type of the model's classes
-        classes = model.classes_.tolist()
-        kind = next((name for name, kind in TYPES.items() if type(classes[0]) is kind), None)
-        if kind is None:
-            raise ValueError(f"Labels such as {classes[0]!r} cannot be read from files: use partial_fit")
-        own = replace(own, labels=Labels(kind, tuple(classes)))
-    if encoder:
-        roles, shard_labels = encoder.roles | own.roles, encoder.shard_labels
-        return replace(_with_features_of(encoder, own), roles=roles, shard_labels=shard_labels)
-    if own.feature_names != [column.name for column in own.used] or len(own.used) != model.n_features_in_:
-        raise ValueError(
-            f"The model was fitted on an array, so the tables need {model.n_features_in_} columns of numbers,"
-            f" with no gaps, beside the label. They give {own.n_features} features."
-        )
-    return own
+    if label is not None:
+        encoder = encoder.with_roles({"label": label}, source.parts[0].head())
+    if "label" not in encoder.roles:
+        raise ValueError("The model was fitted from Python, so the column of labels must be named (--label)")
+    return (
+        replace(encoder, labels=Labels.of(model.classes_.tolist())) if hasattr(model, "classes_") else encoder
+    )

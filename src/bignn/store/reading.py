@@ -24,6 +24,8 @@ from bignn.threads import run, spans
 
 LONGEST_NAME = 256
 _BLOCK_BYTES = 2**26
+#: About what decoding a file takes, for each thread that does it.
+_READER_BYTES = 2**27
 
 #: Gives some consecutive rows, a bounded number at a time, in any process.
 Piece = Callable[[], Iterable[Rows]]
@@ -52,13 +54,15 @@ class Workers(Protocol):
 class Threads:
     threads: int
     verbose: bool = False
+    memory: int | None = None
 
     allowance = staticmethod(allowance)
 
     def map(self, what: str, function: Callable[[Any], Result], jobs: Sequence[Any]) -> Iterator[Result]:
+        threads = min(self.threads, 1 + allowance(self.memory, np.inf) // _READER_BYTES)
         with progress_bar(what, len(jobs), self.verbose) as advance:
-            for span in spans(len(jobs), 8 * self.threads):
-                yield from run(lambda job: (function(job), advance(1))[0], jobs[span], self.threads)
+            for span in spans(len(jobs), 8 * threads):
+                yield from run(lambda job: (function(job), advance(1))[0], jobs[span], threads)
 
     def map_large(
         self, what: str, function: Callable[[Any, int], Result], jobs: Sequence[Any]
