@@ -16,8 +16,9 @@ from bignn.estimators.asking import EnsembleEstimator
 from bignn.progress import progress_bar
 from bignn.shards import check_values
 from bignn.tables import Batch, Encoded, Encoder, ReadOptions, Source, TableError
-from bignn.tables.batches import Header, rows_at_once
-from bignn.tables.labels import Labels, read_names
+from bignn.tables.batches import Header, loose_name, rows_at_once
+from bignn.tables.cells import as_text
+from bignn.tables.labels import Labels
 
 #: Blocks grow from the first size, so that the search starts at once, to the second, which hides their ends.
 _FIRST_ROWS, _AMPLE_ROWS = 2**14, 2**19
@@ -122,8 +123,9 @@ class Reader:
             check_values(X, self.model._greatest_scaling)
         except ValueError:
             row, feature = np.unravel_index(np.abs(X).argmax(), X.shape)
+            name = self.encoder.feature_names[feature]
             raise TableError(
-                f"{batch.origin}, row {batch.start + row + 1}, column {self.encoder.feature_names[feature]!r}:"
+                f"{batch.origin}, row {batch.start + row + 1}, column {name!r}:"
                 f" the square of {X[row, feature]:g} could overflow. Mend it, or name it with --missing."
             ) from None
 
@@ -192,13 +194,15 @@ def explanations(reader: Reader) -> Generator[pa.Table, None, None]:
 
 def listed_ids(path: Path, options: ReadOptions, column: str) -> list[str]:
     """The ids in a table's column of that name, or in a file of nothing but ids."""
+
+    def read(source: Source, name: str) -> list[str]:
+        places = ((batch, Header(batch.table.column_names, batch.origin).place(name)) for batch in source.batches())
+        return [each for batch, at in places for each in as_text(batch.column(at)).to_pylist() if each]
+
     source = Source(path, options)
-    head = source.parts[0].head()
-    header = Header(head.table.column_names, head.origin)
-    if len(header.names) == 1 and header.find(column) is None:
-        # In a list of words the first would pass for a header, and its rows would stay in the model.
-        source, column = Source(path, replace(options, header_line=options.header_line or 0)), "first"
-    ids = []
-    for batch in source.batches():
-        ids += read_names(batch, Header(batch.table.column_names, batch.origin).place(column))[0].to_pylist()
-    return ids
+    if source.parts[0].head().table.num_columns > 1:
+        return read(source, column)
+    # In a list of words the first would pass for a header, and its rows would stay in the model.
+    lines = read(Source(path, replace(options, header_line=options.header_line or 0)), "first")
+    headers = [at for at, line in enumerate(lines[:20], 1) if loose_name(line) == loose_name(column)]
+    return lines[min(headers, default=0) :]

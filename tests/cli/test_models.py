@@ -85,7 +85,7 @@ def test_add_and_remove_equal_a_fit_of_the_rows_left(run, fruit):
     assert run("predict model test.csv").table.prediction.tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("text", ["0\n1\n2\n", "id\r\n0\r\n1\r\n\r\n2\r\n", "\ufeffID;why\n0;a\n1;b\n2;c\n"])
+@pytest.mark.parametrize("text", ["0\n1\n2\n", "Withdrawn\n\nId\n0\n1\n2\n", "id\r\n0\r\n1\r\n\r\n2\r\n", "\ufeffID;why\n0;a\n1;b\n2;c\n"])
 def test_without_an_id_column_rows_are_counted_from_0(run, fruit, text):
     run("fit train.csv --label kind --drop tag -k 1 -o counted")
     Path("ids.csv").write_bytes(text.encode())
@@ -108,3 +108,10 @@ def test_a_logs_time_stamps_do_not_decide_later_rows(run):
     assert "date, as seconds" in run("fit past.csv --label busy --keep when -k 1 -o model").out
     log.sample(frac=1, random_state=0).to_csv("events.csv", index=False)
     assert "date, as seconds" in run("fit events.csv --label busy -k 1 -o model").out
+
+
+def test_a_new_class_is_one_class_however_it_is_spelled(run, fruit):
+    fruit.test[:2].assign(kind=["Quince", "quince"]).to_csv("more.csv", index=False)
+    assert "'Quince' and 'quince' differ only in spelling" in run("add model more.csv", status=1).err
+    fruit.test[:2].assign(kind=["n\u00e8fle", "ne\u0300fle"]).to_csv("more.csv", index=False)
+    assert run("add model more.csv --json").json["classes"] == ["apple", "n\u00e8fle", "pear"]

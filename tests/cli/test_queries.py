@@ -207,3 +207,11 @@ def test_a_mistake_gets_one_message_and_changes_nothing(run, fruit, line, status
     before, result = files(), run(line, status=status)
     assert cause in result.err.replace(os.sep, "/") and result.err.count("\n") == 1 and not result.out
     assert files() == before
+
+
+@pytest.mark.parametrize("dates", ["28/02/2024\n01/10/2024", "2/28/2024\n10/1/2024"])
+def test_queries_may_show_an_order_of_dates_that_training_left_open(run, dates):
+    Path("rows.csv").write_text("day,season\n2024-01-20,winter\n2024-09-30,autumn\n")
+    Path("queries.csv").write_text(f"day\n{dates}\n")
+    run("fit rows.csv --label season -k 1 -o model")
+    assert run("predict model queries.csv").out == "prediction\nwinter\nautumn\n"

@@ -113,6 +113,10 @@ def read_numbers(batch: Batch, index: int, kind: str = "number", date_order: str
     if date_order and not options.date_order:
         options = replace(options, date_order=date_order)
     cells = read_cells(batch.column(index), options)
+    if kind == "date" and not options.date_order and not isinstance(cells.kinds, Kind):
+        day_first, month_first = ((cells.kinds == each).any() for each in (Kind.DAY_FIRST, Kind.MONTH_FIRST))
+        if day_first != month_first:  # training left the order open, and these rows show it
+            return read_numbers(batch, index, kind, "dmy" if day_first else "mdy")
     if not isinstance(cells.kinds, Kind) or cells.kinds not in _ACCEPTED[kind]:
         kinds = cells.each_kind()
         if len(wrong := np.flatnonzero(~np.isin(kinds, _ACCEPTED[kind]))):

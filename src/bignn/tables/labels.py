@@ -62,7 +62,13 @@ class Labels:
         if None in values:
             cell = batch.cell(int(np.argmax(codes == values.index(None))), index)
             raise TableError(f"{cell} is not of the same type as the model's labels ({self.type})")
+        if twins := _twins(sorted(set(values) - self._known)) if self.type == "text" else None:
+            raise TableError(f"{batch.origin}, column {batch.table.field(index).name!r}: {twins}")
         return self.array(values)[codes]
+
+    @cached_property
+    def _known(self) -> set[Any]:
+        return set(self.values)
 
     @cached_property
     def _spellings(self) -> dict[str, Any]:
@@ -76,7 +82,7 @@ class Labels:
             if spelling in self._spellings:
                 return self._spellings[spelling]
         if self.type == "text":
-            return name
+            return _composed(name)
         if self.type == "boolean":
             return {"true": True, "false": False}.get(_loose(name))
         if self.type == "integer":
@@ -112,6 +118,15 @@ def _composed(name: str) -> str:
 def _loose(name: str) -> str:
     """What is left without case and a final full stop. A single letter keeps its case: "a" is not "A"."""
     return name if len(name) == 1 else level_of(name).removesuffix(".")
+
+
+def _twins(names: list[str]) -> str | None:
+    """What is wrong, if two labels look like one."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (twin := seen.setdefault(_loose(name), name)) != name:
+            return f"{twin!r} and {name!r} differ only in spelling. Make them agree."
+    return None
 
 
 @dataclass
@@ -158,11 +173,8 @@ class LabelSummary:
                 raise TableError(f"{self.gap} is a gap, but every row needs a value here. {otherwise}")
             if len(numbers) > 20 and any(re.search(r"[.,]\d*[1-9]", name) for name in numbers):
                 raise TableError(f"{where}: these look like measurements. {_REGRESSION} {otherwise}")
-            seen: dict[str, str] = {}
-            for name in names:
-                if (twin := seen.setdefault(_loose(name), name)) != name:
-                    clash = f"{twin!r} and {name!r} differ only in spelling. Make them agree."
-                    raise TableError(f"{where}: {clash} {otherwise}")
+            if twins := _twins(names):
+                raise TableError(f"{where}: {twins} {otherwise}")
         if self.types == {"boolean"}:
             return Labels("boolean", tuple(name == "true" for name in names))
         if "float" in self.types and self.types <= {"float", "integer"}:
