@@ -59,6 +59,9 @@ class Reader:
             encoder = replace(encoder, labels=Labels.of(model.classes_.tolist()))
         self.encoder = encoder
         self.roles = ["label"] * labelled + ["id"] * encoder.has_column("id", self.head)
+        # A file that lacks a column is refused now, and not after those before it have been answered.
+        empty = [encoder.encode(part.head(), self.roles) for part in source.parts if not part.start]
+        self._ids_differ = len({rows.ids.type for rows in empty if rows.ids is not None}) > 1
 
     def blocks(
         self, held: int = 1, watch: Callable[[Batch], None] | None = None
@@ -110,15 +113,16 @@ class Reader:
                 if pieces and n_rows + len(batch) > size:
                     yield _joined(pieces)
                     size, n_rows = min(2 * size, most), 0
-                pieces.append(self.encoder.encode(batch, self.roles))
-                self._check(pieces[-1].X, batch)
+                pieces.append(self._encoded(batch))
                 n_rows += len(batch)
                 if watch:
                     watch(batch)
         if pieces:
             yield _joined(pieces)
 
-    def _check(self, X: np.ndarray, batch: Batch) -> None:
+    def _encoded(self, batch: Batch) -> Encoded:
+        rows = self.encoder.encode(batch, self.roles)
+        X = rows.X
         try:
             check_values(X, self.model._greatest_scaling)
         except ValueError:
@@ -128,6 +132,7 @@ class Reader:
                 f"{batch.origin}, row {batch.start + row + 1}, column {name!r}:"
                 f" the square of {X[row, feature]:g} could overflow. Mend it, or name it with --missing."
             ) from None
+        return rows._replace(ids=rows.ids.cast(pa.string())) if self._ids_differ and rows.ids else rows
 
 
 def _joined(pieces: list[Encoded]) -> Encoded:
@@ -137,7 +142,7 @@ def _joined(pieces: list[Encoded]) -> Encoded:
     return Encoded(
         np.concatenate(X),
         None if y[0] is None else np.concatenate(y),
-        None if ids[0] is None else pa.concat_arrays([each.cast(ids[0].type) for each in ids]),
+        None if ids[0] is None else pa.concat_arrays(ids),
     )
 
 
@@ -196,13 +201,15 @@ def listed_ids(path: Path, options: ReadOptions, column: str) -> list[str]:
     """The ids in a table's column of that name, or in a file of nothing but ids."""
 
     def read(source: Source, name: str) -> list[str]:
-        places = ((batch, Header(batch.table.column_names, batch.origin).place(name)) for batch in source.batches())
+        places = (
+            (batch, Header(batch.table.column_names, batch.origin).place(name)) for batch in source.batches()
+        )
         return [each for batch, at in places for each in as_text(batch.column(at)).to_pylist() if each]
 
-    source = Source(path, options)
-    if source.parts[0].head().table.num_columns > 1:
-        return read(source, column)
     # In a list of words the first would pass for a header, and its rows would stay in the model.
-    lines = read(Source(path, replace(options, header_line=options.header_line or 0)), "first")
+    bare = Source(path, replace(options, header_line=options.header_line or 0))
+    if bare.parts[0].head().table.num_columns > 1:
+        return read(Source(path, options), column)
+    lines = read(bare, "first")
     headers = [at for at, line in enumerate(lines[:20], 1) if loose_name(line) == loose_name(column)]
     return lines[min(headers, default=0) :]

@@ -63,6 +63,13 @@ def test_tune_shows_what_fit_chooses(run, fruit):
     assert run("predict again test.csv --proba").out == run("predict tuned test.csv --proba").out
 
 
+def test_tune_draws_a_figure(run, fruit):
+    pytest.importorskip("matplotlib")
+    run("tune train.csv --label kind --plot tuning.PNG")
+    assert Path("tuning.PNG").read_bytes().startswith(b"\x89PNG")
+    assert ".svg" in run("tune train.csv --label kind --plot tuning.doc", status=1).err
+
+
 def test_denoise_writes_the_small_model(run, fruit):
     report = run("denoise model -o small --theta 0.6 --n-subsamples 3 --json").json
     assert (report["kind"], report["subsample_size"]) == ("DenoisedBigNNClassifier", 25)
@@ -85,7 +92,10 @@ def test_add_and_remove_equal_a_fit_of_the_rows_left(run, fruit):
     assert run("predict model test.csv").table.prediction.tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("text", ["0\n1\n2\n", "Withdrawn\n\nId\n0\n1\n2\n", "id\r\n0\r\n1\r\n\r\n2\r\n", "\ufeffID;why\n0;a\n1;b\n2;c\n"])
+@pytest.mark.parametrize(
+    "text",
+    ["0\n1\n2\n", "Withdrawn\n\nId\n0\n1\n2\n", "id\r\n0\r\n1\r\n\r\n2\r\n", "\ufeffID;why\n0;a\n1;b\n2;c\n"],
+)
 def test_without_an_id_column_rows_are_counted_from_0(run, fruit, text):
     run("fit train.csv --label kind --drop tag -k 1 -o counted")
     Path("ids.csv").write_bytes(text.encode())

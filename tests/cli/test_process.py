@@ -114,3 +114,14 @@ def test_a_terminal_gets_a_progress_bar_and_results_stay_apart(run, fruit):
     shown = os.read(ours, 2**16)
     os.close(ours), os.close(theirs)
     assert b"Asking the shards" in shown and result.stdout == run("predict model test.csv").out
+
+
+def test_a_cluster_gives_the_local_answers(run, fruit):
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster:
+        flag = f"--cluster {cluster.scheduler_address}"
+        run(f"fit train.csv --label kind --id tag -k 5 -o spread {flag}")
+        for command in ["predict --proba", "explain", "evaluate", "vote --distances 3 -o votes --json"]:
+            assert run(f"{command} spread test.csv {flag}").out == run(f"{command} model test.csv").out
+    assert "local:N" in run("predict model test.csv --cluster local:0", status=1).err

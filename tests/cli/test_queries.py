@@ -215,3 +215,12 @@ def test_queries_may_show_an_order_of_dates_that_training_left_open(run, dates):
     Path("queries.csv").write_text(f"day\n{dates}\n")
     run("fit rows.csv --label season -k 1 -o model")
     assert run("predict model queries.csv").out == "prediction\nwinter\nautumn\n"
+
+
+def test_query_files_are_answered_in_the_order_given(run, fruit):
+    fruit.test[:2].assign(tag=[5, 6]).to_parquet("z.parquet")
+    fruit.test[2:3].assign(tag="007").to_csv("a.csv", index=False)
+    run("predict model z.parquet a.csv z.parquet -o out.parquet")
+    found = pd.read_parquet("out.parquet")
+    assert found.tag.tolist() == ["5", "6", "007", "5", "6"]
+    assert found.prediction.tolist() == fruit.oracle().predict(fruit.queries[[0, 1, 2, 0, 1]]).tolist()

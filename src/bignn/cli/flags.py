@@ -190,7 +190,7 @@ def _model(folder: Folder, machine: Machine, client: Client) -> Any:
 def _source(data: Data, options: Reading) -> Any:
     from bignn.tables import Source
 
-    return Source(data, options)
+    return Source(data, options, as_given=True)
 
 
 Model = Annotated[Any, Group(_model)]

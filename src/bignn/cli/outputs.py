@@ -1,9 +1,11 @@
 """Result files."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import bignn
 from bignn.cli.printing import counted, tell
 
 
@@ -27,3 +29,19 @@ def write_tables(out: Path | None, tables: Iterable[Any]) -> None:
             f"Put a ' before {counted(writer.n_escaped, 'cell')} that a spreadsheet would run as a formula."
             " A .parquet file keeps all text as it is."
         )
+
+
+@contextmanager
+def drawing(path: Path | None) -> Iterator[Callable[[Any], None]]:
+    """Give a function that draws the results of tuning. What would stop it is found before they are made."""
+    from bignn.tables.writing import appearing
+
+    if path is None:
+        yield lambda _: None
+        return
+    kind, figure_of = path.suffix[1:].lower(), bignn.plot.tuning
+    if kind not in ("png", "svg", "pdf"):
+        raise ValueError(f"{path}: the name must end in .png, .svg or .pdf")
+    with appearing(path) as partial:
+        yield lambda results: figure_of(results).savefig(partial, format=kind)
+    tell(f"Wrote {path}.")

@@ -22,7 +22,10 @@ def tell(message: str) -> None:
 
 
 def say_json(report: Any) -> None:
-    print(json.dumps(report, indent=2, allow_nan=False, default=lambda value: value.tolist()), flush=True)
+    def simpler(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    print(json.dumps(report, indent=2, allow_nan=False, default=simpler), flush=True)
 
 
 def say_table(rows: Iterable[Sequence[object]], left: int = 1) -> None:

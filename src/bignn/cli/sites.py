@@ -69,9 +69,12 @@ def vote(
       bignn vote north queries.csv -o north.votes
       bignn vote north queries.csv -o north.votes --distances 25
     """
+    from bignn.tables.writing import appearing
+
     check_apart(out, [folder, *source.files])
-    votes = bignn.sites.vote(model, source, shares=shares, distances=distances, name=name)
-    votes.save(out)
+    with appearing(out) as partial:  # so that a name that cannot be written is refused before the work
+        votes = bignn.sites.vote(model, source, shares=shares, distances=distances, name=name)
+        votes.save(partial)
     report_votes(votes, as_json)
     tell(f"Wrote {out}.")
 

@@ -25,7 +25,7 @@ from bignn.cli.flags import (
     flag,
     number_or_word,
 )
-from bignn.cli.outputs import check_apart, write_tables
+from bignn.cli.outputs import check_apart, drawing, write_tables
 from bignn.cli.printing import counted, percent, say, say_json, say_table, tell
 
 _SHOWN_SETTINGS = 15
@@ -150,11 +150,12 @@ def tune(
     estimator = _estimator(data, options, roles, {"tune": True} | parameters, machine)
     check_apart(out, Source(data, options).files)
     TableWriter(out)  # so that a wrong ending is refused before the work
-    training = read_training(data, roles, client, options=options, **machine)
-    recipe, results = estimator._choose(*training[:3])
-    chosen = _chosen_setting(results)
-    if chosen is None:
-        raise ValueError("there is nothing to tune: leave a setting open, and give two rows or more")
+    with drawing(plot) as draw:
+        training: Any = read_training(data, roles, client, options=options, **machine)
+        recipe, results = estimator._choose(*training[:3])
+        if (chosen := _chosen_setting(results)) is None:
+            raise ValueError("there is nothing to tune: leave a setting open, and give two rows or more")
+        draw(results)
     choices = {name: chosen[name] for name in ("n_neighbors", "n_shards", "vote", "weights", "scaling")}
     if not recipe.random or "gamma" in parameters:
         del choices["n_shards"]

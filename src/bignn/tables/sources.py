@@ -131,6 +131,8 @@ class Source:
         Files, folders (searched at every depth) and glob patterns.
     options : ReadOptions, optional
         How the files are spelled.
+    as_given : bool, default=False
+        Whether to keep the order of `paths`, and their repeats, sorting only within a folder or pattern.
 
     Attributes
     ----------
@@ -139,12 +141,14 @@ class Source:
         In input order. Those of text files are not counted yet.
     """
 
-    def __init__(self, paths: Paths, options: ReadOptions | None = None) -> None:
+    def __init__(self, paths: Paths, options: ReadOptions | None = None, as_given: bool = False) -> None:
         given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
         if not given:
             raise TableError("no file was given")
-        found = sorted(file.absolute() for path in given for file in _expand(Path(path)))
-        self.files = list({file.resolve(): file for file in found}.values())
+        self.files: list[Path] = []
+        for run in [[path] for path in given] if as_given else [given]:
+            found = sorted(file.absolute() for path in run for file in _expand(Path(path)))
+            self.files += {file.resolve(): file for file in found}.values()
         self.parts = [part for file in self.files for part in _split(file, options or ReadOptions())]
 
     @property
