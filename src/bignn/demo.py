@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from bignn import datasets, theory
 from bignn.estimators.classifier import BigNNClassifier
+from bignn.estimators.denoised import DenoisedBigNNClassifier
 
 _LEAST_SECONDS = 0.2
 
@@ -63,6 +64,10 @@ def races(n_rows: int) -> Iterator[Race]:
     simulation, n_shards = datasets.simulation_3(), theory.n_shards(n_rows, 0.3)
     training = simulation.sample(n_rows, 0, dtype=np.float32)
     test = simulation.sample(min(n_rows, 5000), 1, dtype=np.float32)
-    models = _plain_models(15) | {f"bignn, {n_shards} shards, k = 5": BigNNClassifier(5, n_shards=n_shards)}
+    sharded = BigNNClassifier(5, n_shards=n_shards)
+    models = _plain_models(15) | {
+        f"bignn, {n_shards} shards, k = 5": sharded,
+        "bignn, the same denoised": DenoisedBigNNClassifier(sharded, theta=0.6),
+    }
     best = float(np.mean(simulation.bayes_rule(test[0]) != test[1]))
     yield Race("The paper's simulation 3", simulation.bayes_risk, best, training, test, models)

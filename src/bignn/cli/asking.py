@@ -4,7 +4,7 @@ from contextlib import closing
 from typing import Annotated, Any
 
 from bignn.cli.flags import Folder, Id, Json, Model, Proba, Source, Table, flag
-from bignn.cli.outputs import check_apart, write_tables
+from bignn.cli.outputs import bar_fits, check_apart, write_tables
 from bignn.cli.printing import counted, percent, say, say_json, say_table, tell
 
 _MOST_IN_MATRIX = 30  # classes
@@ -25,6 +25,7 @@ def predict(
     from bignn.streaming import Reader, predictions
 
     check_apart(out, [folder, *source.files])
+    model.verbose = bar_fits(out)
     with closing(predictions(Reader(model, source, id=id), proba)) as tables:
         write_tables(out, tables)
 
@@ -46,6 +47,7 @@ def explain(
     if as_json and out:
         raise ValueError("--json prints the rows and --out writes them to a file: give one of the two")
     check_apart(out, [folder, *source.files])
+    model.verbose = bar_fits(out)
     with closing(explanations(Reader(model, source, id=id))) as tables:
         if as_json:
             say_json([row for table in tables for row in table.to_pylist()])

@@ -1,12 +1,13 @@
 """Result files."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import bignn
-from bignn.cli.printing import counted, tell
+from bignn.cli.printing import counted, on_terminal, tell
 
 
 def check_apart(out: Path | None, inputs: Iterable[Path]) -> None:
@@ -14,6 +15,11 @@ def check_apart(out: Path | None, inputs: Iterable[Path]) -> None:
     for path in inputs:
         if out and out.resolve().is_relative_to(path.resolve()):
             raise ValueError(f"writing {out} would change {path}, which is an input. Choose another name.")
+
+
+def bar_fits(out: Path | None) -> bool:
+    """Whether to show progress while a table is written. On one terminal they would garble each other."""
+    return on_terminal() and not (str(out or "-") == "-" and sys.stdout.isatty())
 
 
 def write_tables(out: Path | None, tables: Iterable[Any]) -> None:
