@@ -1,5 +1,7 @@
 import io
 import json
+import shutil
+from contextlib import chdir
 from typing import NamedTuple
 
 import numpy as np
@@ -74,9 +76,17 @@ def write_fruit(name, n_rows, seed, first=0):
     return frame
 
 
+@pytest.fixture(scope="session")
+def orchard(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("orchard")
+    with chdir(folder):
+        train, test = write_fruit("train.csv", 200, 0), write_fruit("test.csv", 60, 1, first=1000)
+        assert main(["fit", "train.csv", "--label", "kind", "--id", "tag", "-k", "5", "-o", "model"]) == 0
+    return folder, Fruit(train, test)
+
+
 @pytest.fixture
-def fruit(run):
+def fruit(run, orchard, tmp_path):
     """train.csv and test.csv, and the folder `model`, which is plain 5-NN on the first."""
-    train, test = write_fruit("train.csv", 200, 0), write_fruit("test.csv", 60, 1, first=1000)
-    run("fit train.csv --label kind --id tag -k 5 -o model")
-    return Fruit(train, test)
+    shutil.copytree(orchard[0], tmp_path, dirs_exist_ok=True)
+    return orchard[1]
