@@ -5,9 +5,11 @@ from matplotlib.figure import Figure
 from bignn.experiments import Table, drawing, public, real_data, timing
 from bignn.experiments.study import GAMMAS, Record, Run, by_setting, estimate, published, with_error
 
+DATA_SETS = ["credit"]
+
 
 def measure(run: Run) -> list[Record]:
-    X, y = public.load(run.data, ["credit"])["credit"]
+    X, y = run.data_sets["credit"]
 
     def trial(repeat: int) -> dict[float, tuple]:
         split = public.Split(X, y, run.rng(repeat))

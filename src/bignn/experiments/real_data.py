@@ -18,6 +18,8 @@ from bignn.experiments.study import (
     with_error,
 )
 
+DATA_SETS = list(public.DATA_SETS)
+
 _GAMMAS = (0.0, 0.1, 0.2, 0.3)
 #: The poster's figures in %, for the oracle and then each γ.
 _POSTER_ERROR: dict[str, tuple[float | None, ...]] = {
@@ -48,8 +50,7 @@ def summary(name: str, gamma: float, shards: np.ndarray, ks: np.ndarray, errors:
 
 
 def measure(run: Run) -> list[Record]:
-    found = public.load(run.data, list(public.DATA_SETS))
-    return [record for name, (X, y) in found.items() for record in _measure_one(run, name, X, y)]
+    return [record for name, (X, y) in run.data_sets.items() for record in _measure_one(run, name, X, y)]
 
 
 def _measure_one(run: Run, name: str, X: np.ndarray, y: np.ndarray) -> list[Record]:
@@ -78,7 +79,7 @@ def tables(records: list[Record]) -> list[Table]:
         for record in records
     ]
     title = "Test error and CIS in %, ± one standard error; γ = 0 is the oracle"
-    if absent := [name for name in public.DATA_SETS if not where(records, data=name)]:
+    if absent := [name for name in DATA_SETS if not where(records, data=name)]:
         title += f". Not in the folder: {', '.join(absent)}"
     return [Table(title, ["data", "rows", "γ", "s", "k", "error", "published", "CIS", "published"], rows)]
 

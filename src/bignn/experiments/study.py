@@ -1,13 +1,13 @@
 """What the experiments share: their settings, repeats, standard errors and output.
 
 An experiment is a module with three functions. `measure(run)` gives records, which are the rows of its CSV;
-`tables(records)` and `draw(figure, records)` show them.
+`tables(records)` and `draw(figure, records)` show them. One that needs public data names it in `DATA_SETS`.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from types import ModuleType
@@ -17,7 +17,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from bignn.experiments import Table
+from bignn.experiments import Table, public
 from bignn.progress import progress_bar
 from bignn.tables import TableWriter
 
@@ -36,6 +36,7 @@ class Run:
     data: Path | None
     seed: int
     verbose: bool
+    data_sets: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral) or self.seed < 0:
@@ -55,6 +56,8 @@ class Run:
         return results
 
     def carry_out(self, experiment: ModuleType, out: Path) -> list[Table]:
+        if needed := getattr(experiment, "DATA_SETS", None):
+            self.data_sets.update(public.load(self.data, needed))
         out.mkdir(parents=True, exist_ok=True)
         with TableWriter(out / f"{self.name}.csv") as writer:  # opened first, to fail before the work
             records = experiment.measure(self)
