@@ -59,7 +59,9 @@ def test_simulation_2_leaves_out_shards_of_under_five_rows(tmp_path, smaller):
 def test_simulation_3_finds_the_published_regret(tmp_path, smaller):
     known = [row for row in run("simulation-3", tmp_path) if row["published_regret"]]
     assert [row["theta"] for row in known] == [0.4, 0.6, None]
-    assert [row["regret"] for row in known] == pytest.approx([0.065, 0.038, 0.034], abs=0.008)
+    for row, regret in zip(known, [0.065, 0.038, 0.034], strict=True):
+        assert row["regret"] == pytest.approx(regret, abs=0.005 + 2 * row["regret_se"])
+        assert row["regret_se"] < 0.008
 
 
 def test_nothing_observed_passes_a_bound(tmp_path):

@@ -13,8 +13,9 @@ _LEAST_HELD, _MOST_HELD = 20, 100_000
 _LEAST_SIZE = 16
 #: Bounds on the rows, and on the numbers, that a candidate may hold in memory.
 _MOST_ROWS, _MOST_CELLS = 2**21, 2**26
-#: A rise in error is measurable from one standard error of a test set of this size, or from the cap.
-_TEST_ROWS, _MOST_TOLERANCE = 10_000, 0.0025
+#: A rise in error is measurable from two of its standard errors, or from one of a test set of this size if
+#: that is more. However few the rows, a rise past the cap is.
+_TEST_ROWS, _MOST_RISE = 10_000, 0.005
 #: A class may lose this much of its recall, and two standard errors more.
 _RECALL_SLACK = 0.05
 #: A call to the teacher may read all its files, so the first asks about this many rows a subsample.
@@ -29,8 +30,10 @@ class Student(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    error: float  # infinite if a class loses too much
     size: int
+    error: float
+    good: bool  # whether the error is not measurably above the teacher's
+    fair: bool  # the same by two of the test set's standard errors, which must do if no size is good
 
 
 class _Validation:
@@ -46,18 +49,17 @@ class _Validation:
             weights *= self._rows.weights / self._rows.weights.max()
         self._weights, self._teacher_wrong = weights / math.fsum(weights), answers != targets
         self.teacher_error = error = min(1.0, math.fsum(self._weights[self._teacher_wrong]))
-        self.tolerance = min(math.sqrt(error * (1 - error) / _TEST_ROWS), _MOST_TOLERANCE)
+        self._test_noise = math.sqrt(error * (1 - error) / _TEST_ROWS)
 
-    def error(self, student: Ensemble) -> float:
-        """A student's error, or infinity if it is much worse than the teacher on some class."""
+    def judge(self, size: int, student: Ensemble) -> _Trial:
         targets = self._rows.targets
         wrong = student.answer(self._rows.X, "predictions", self._threads)[0] != targets
-        excess = self._weights * (wrong.astype(int) - self._teacher_wrong)
-        totals, losses, variances = (
-            np.bincount(targets, each) for each in (self._weights, excess, excess**2)
-        )
-        spared = (losses <= _RECALL_SLACK * totals + 2 * np.sqrt(variances)).all()
-        return math.fsum(self._weights[wrong]) if spared else math.inf
+        rises = self._weights * (wrong.astype(int) - self._teacher_wrong)
+        totals, losses, variances = (np.bincount(targets, each) for each in (self._weights, rises, rises**2))
+        rise, noise = math.fsum(rises), math.sqrt(math.fsum(variances))
+        sound = rise <= _MOST_RISE and bool((losses <= _RECALL_SLACK * totals + 2 * np.sqrt(variances)).all())
+        good, fair = (sound and rise <= max(2 * noise, times * self._test_noise) for times in (1, 2))
+        return _Trial(size, math.fsum(self._weights[wrong]), good, fair)
 
 
 def student_of_size(teacher: Teacher, count: int, size: int, threads: int) -> Student:
@@ -78,7 +80,9 @@ def least_student(teacher: Teacher, count: int, threads: int) -> Student:
     ladder, asked = _ladder(most), min(_ASK_AHEAD, most)
     subsamples.relabel(np.append(held, subsamples.draw(count, asked)) if ladder else held)
     validation = _Validation(teacher, held, subsamples.labels(held, trial=True), threads)
-    near, far = (validation.teacher_error + times * validation.tolerance for times in (1, 2))
+
+    def tried(count: int, size: int) -> _Trial:
+        return validation.judge(size, subsamples.ensemble(count, size, trial=True))
 
     def student(count: int, trial: _Trial) -> Student:
         ensemble = subsamples.ensemble(count, trial.size)
@@ -89,14 +93,14 @@ def least_student(teacher: Teacher, count: int, threads: int) -> Student:
         if size > asked:
             asked = min(2 * size, most)
             subsamples.relabel(subsamples.draw(count, asked))
-        trials.append(_Trial(validation.error(subsamples.ensemble(count, size, trial=True)), size))
+        trials.append(tried(count, size))
         # One in so many tries may pass by luck, so the next size must confirm it.
-        if len(trials) > 1 and max(trials[-2:]).error <= near:
+        if len(trials) > 1 and trials[-2].good and trials[-1].good:
             return student(count, trials[-2])
-    if trials and trials[-1].error <= far:
+    if trials and trials[-1].fair:
         return student(count, trials[-1])
-    if n_rows <= most_rows and (error := validation.error(subsamples.ensemble(1, n_rows, trial=True))) <= far:
-        return student(1, _Trial(error, n_rows))
+    if n_rows <= most_rows and (whole := tried(1, n_rows)).fair:
+        return student(1, whole)
     return Student(None, n_rows, validation.teacher_error, validation.teacher_error)
 
 
