@@ -70,7 +70,9 @@ def test_a_trial_is_the_oracle_without_the_row_or_its_fold(vote, seed):
     found = trial.outcomes(recipes[0], rows, rows[:4], [recipe.rule for recipe in recipes], 2)
 
     for row in range(4):
-        hidden = rows.ids == row if rows.groups is None else trial.folds_of(rows) == trial.folds_of(rows)[row]
+        hidden = (
+            rows.ids == row if rows.groups is None else sample.folds_of(rows) == sample.folds_of(rows)[row]
+        )
         for number, (k, weighting) in enumerate(choices):
             oracle = Naive(X, y, k, 3, vote, None, weighting, None, metric, None, seed, weights, shards)
             if rows.groups is None:  # the shards keep the k and the say that they have with the row

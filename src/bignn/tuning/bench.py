@@ -8,11 +8,11 @@ from itertools import groupby
 import numpy as np
 
 from bignn import theory
-from bignn.shards import Recipe, Rows
+from bignn.shards import Rows
 from bignn.tuning import trial
 from bignn.tuning.judging import Result, Setting, cost_of, losses_of
 from bignn.tuning.request import Request
-from bignn.tuning.sample import Sample, Validation, usual_weight, validation, weights_of
+from bignn.tuning.sample import Sample, Validation, folds_of, usual_weight, validation, weights_of
 
 #: Of more random shards than this, only this many are tried: by then their vote has settled.
 _MOST_SHARDS = 1023
@@ -36,7 +36,7 @@ class Bench:
     def __init__(self, request: Request, sample: Sample, n_rows: int, threads: int) -> None:
         self.request, self.sample, self.n_rows, self.threads = request, sample, n_rows, threads
         self.rows, self.unit = sample.rows, usual_weight(sample.rows)
-        self.scalings: dict[str, np.ndarray] = {}
+        self.scalings: dict[str, np.ndarray] = {}  # one version, or one for each of the first folds
         self._plain_recalls = np.zeros(request.n_classes)
 
     def importance(self, rows: Rows, stands_for: np.ndarray | float = 1.0) -> np.ndarray:
@@ -86,15 +86,21 @@ class Bench:
             return setting.n_neighbors
         return max(1, round(self.unit * stretched(count, 1 / growth)))
 
-    def _recipe(self, setting: Setting) -> Recipe:
-        scaling, n_shards, vote, weights, k = setting
-        return replace(self.request, early_stop=0.0).recipe(
-            k, n_shards, vote, weights, self.scalings[scaling]
-        )
-
-    def _outcomes(self, settings: Sequence[Setting], rows: Rows, queries: Rows) -> trial.Outcomes:
-        recipes = [self._recipe(setting) for setting in settings]
-        return trial.outcomes(recipes[0], rows, queries, [recipe.rule for recipe in recipes], self.threads)
+    def _outcomes(
+        self, settings: Sequence[Setting], rows: Rows, queries: Rows, folds: bool = True
+    ) -> trial.Outcomes:
+        """Of settings with one scaling. Each fold's queries get its own version of it, or all the first."""
+        request, versions = replace(self.request, early_stop=0.0), self.scalings[settings[0].scaling]
+        table, own = np.empty((3, len(settings), len(queries))), folds * folds_of(queries) % len(versions)
+        for fold in np.unique(own):
+            recipes = [
+                request.recipe(k, s, vote, weights, versions[fold]) for _, s, vote, weights, k in settings
+            ]
+            rules = [recipe.rule for recipe in recipes]
+            table[..., own == fold] = trial.outcomes(
+                recipes[0], rows, queries[own == fold], rules, self.threads
+            )
+        return trial.Outcomes(*table)
 
     def measure(
         self, settings: Sequence[Setting], checks: Validation, stability: bool = False
@@ -134,7 +140,10 @@ class Bench:
         size = min(_STABILITY_ROWS, n_validating // 2, len(rows) // 4)
         if not size:
             return [math.nan] * len(settings)
-        one, other = (self._outcomes(settings, rows[size + n :: 2], rows[:size]).predictions for n in (0, 1))
+        one, other = (
+            self._outcomes(settings, rows[size + n :: 2], rows[:size], folds=False).predictions
+            for n in (0, 1)
+        )
         return (one != other if self.request.n_classes else np.abs(one - other)).mean(axis=1).tolist()
 
     def recalls(self, settings: Sequence[Setting]) -> np.ndarray:
@@ -161,7 +170,7 @@ class Bench:
 
     def add_scaling(self, name: str, scaling: np.ndarray, n_shards: int) -> None:
         """Make a scaling known, and note which classes plain 5-NN recalls under it."""
-        self.scalings[name] = scaling
+        self.scalings[name] = np.atleast_2d(scaling)
         plain = Setting(name, n_shards, "pooled", "uniform", max(1, round(_RARE * self.unit)))
         self._plain_recalls = np.fmax(self._plain_recalls, self.recalls([plain])[0])
 

@@ -82,13 +82,13 @@ class Contest:
         largest = float(np.abs(deviations).max()) or 1.0
         return largest * math.sqrt(((deviations / largest) ** 2).sum())
 
-    def _near_the_best(self, results: Sequence[Result], field: str) -> list[Result]:
+    def _near_the_best(self, results: Sequence[Result], field: str, within: float) -> list[Result]:
         losses = [getattr(result, field) for result in results]
         best = min(losses, key=self.mean)
         return [
             result
             for result, own in zip(results, losses, strict=True)
-            if self.mean(own) - self.mean(best) <= self.standard_error(own, best)
+            if self.mean(own) - self.mean(best) <= within * self.standard_error(own, best)
         ]
 
     def sharpest(self, results: Sequence[Result]) -> Result:
@@ -97,13 +97,15 @@ class Contest:
     def winner(self) -> Result:
         """Of those that keep the rare classes and may be the best, a cheap one that is stable."""
         fewest = min(result.classes_lost for result in self.results)
-        left = self._near_the_best([each for each in self.results if each.classes_lost == fewest], "losses")
+        left = self._near_the_best(
+            [each for each in self.results if each.classes_lost == fewest], "losses", 1
+        )
         affordable = _ALIKE * (_NEGLIGIBLE + min(result.cost for result in left))
         left = [each for each in left if each.cost + _NEGLIGIBLE <= affordable]
         # A split that saves no work is not worth its risk to rare classes and fine detail.
         left = [each for each in left if each.setting.n_shards == 1] or left
         # Squared errors tell settings apart on far fewer rows than counts of errors do.
-        left = self._near_the_best(left, "squared_errors")
+        left = self._near_the_best(left, "squared_errors", 0.5)
         return min(
             left,
             key=lambda each: (np.nan_to_num(each.instability), self.mean(each.squared_errors), each.cost),

@@ -10,6 +10,7 @@ from bignn.search import scramble, searchable
 from bignn.shards import Dataset, Rows
 from bignn.shards.rows import narrowest
 
+N_FOLDS = 4
 #: A sample holds about this many rows, or this many numbers, at most.
 MOST_ROWS, MOST_CELLS = 2**20, 2**25
 #: How many rows of a class the sample keeps, and how many of those validate, however rare it is.
@@ -75,6 +76,13 @@ def _in_order_of_appearance(codes: np.ndarray) -> np.ndarray:
     return np.argsort(np.argsort(firsts))[inverse]
 
 
+def folds_of(rows: Rows) -> np.ndarray:
+    """Rows of one group are in one fold."""
+    if rows.groups is None:
+        return (_lots(rows.ids, 0) * 2**53).astype(np.int64) % N_FOLDS
+    return rows.groups % N_FOLDS
+
+
 class Validation(NamedTuple):
     """The rows on which settings are compared."""
 
@@ -82,24 +90,20 @@ class Validation(NamedTuple):
     stands_for: np.ndarray  # how many rows each speaks for in a score; 0 if it only checks its class's recall
 
 
-def validation(rows: Rows, n_classes: int, size: int, sparing: bool = False) -> Validation:
-    """The first `size` rows and a few of each class. `sparing` leaves half the rows or groups unscored."""
-    free, share = np.ones(len(rows), bool), 0.5 if sparing else 1.0
-    if sparing and rows.groups is not None:
-        free, share = rows.groups % 2 == 0, 1.0
-    size = min(size, int(share * free.sum()))
+def validation(rows: Rows, n_classes: int, size: int, n_folds: int = N_FOLDS) -> Validation:
+    """The first `size` rows of the first `n_folds` folds, and a few rows of each class, rarest first."""
+    free = folds_of(rows) < n_folds
     first = free & (np.cumsum(free) <= size)
     if not n_classes:
-        return Validation(np.flatnonzero(first), np.ones(size))
+        return Validation(np.flatnonzero(first), np.ones(first.sum()))
     counts = np.bincount(rows.targets, minlength=n_classes)
     checked = np.minimum(counts, _CHECKED_OF_A_CLASS) * (counts > 1)
     rarest = np.argsort(counts, kind="stable")
     checked[rarest[np.cumsum(checked[rarest]) > max(size, 4 * _CHECKED_OF_A_CLASS)]] = 0
-    scored = np.minimum(checked, np.floor(share * counts))
 
     by_class, ranks = np.argsort(rows.targets, kind="stable"), np.empty(len(rows), np.int64)
     ranks[by_class] = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
     positions = np.flatnonzero(first | (ranks < checked[rows.targets]))
     classes = rows.targets[positions]
-    chances = np.maximum(size / free.sum(), scored[classes] / counts[classes])
-    return Validation(positions, (first | (free & (ranks < scored[rows.targets])))[positions] / chances)
+    chances = np.maximum(first.sum() / free.sum(), checked[classes] / counts[classes])
+    return Validation(positions, free[positions] / chances)

@@ -14,8 +14,8 @@ import numpy as np
 from bignn.search import Space
 from bignn.shards import Recipe, Rows
 from bignn.threads import run, spans
-from bignn.tuning.sample import weights_of
-from bignn.tuning.trial import Searcher, folds_of
+from bignn.tuning.sample import folds_of, weights_of
+from bignn.tuning.trial import Searcher
 from bignn.voting import Rule
 
 _NEIGHBOURS = 64
@@ -54,25 +54,14 @@ def _usable(scaling: np.ndarray, X: np.ndarray) -> np.ndarray:
     return scaling / scaling.max() if float(scaling.max()) * largest > 1e100 else scaling
 
 
-def learned(
-    space: Space,
-    rows: Rows,
-    n_classes: int,
-    importance: np.ndarray,
-    threads: int,
-    start: np.ndarray | None = None,
-) -> np.ndarray:
-    """Learn from rows in random order, each counting as its `importance`. The greatest weight is 1.
-
-    With a `start`, which was learned from some of the rows, the steps are fewer and shorter.
-    """
+def learned(space: Space, rows: Rows, n_classes: int, importance: np.ndarray, threads: int) -> np.ndarray:
+    """Learn from rows in random order, each counting as its `importance`. The greatest weight is 1."""
     rng = np.random.default_rng(space.seed)
-    rounds, rate = (_ROUNDS, _LEARNING_RATE) if start is None else (_ROUNDS // 2, _LEARNING_RATE / 2)
     per_round = int(np.clip(2**19 // rows.n_features, 1024, 4096))
-    anchors = _anchors(rows, n_classes, importance, rounds * min(per_round, len(rows)), rng)
+    anchors = _anchors(rows, n_classes, importance, _ROUNDS * min(per_round, len(rows)), rng)
     kept = np.union1d(np.arange(min(len(rows), max(1024, _MOST_CELLS // rows.n_features))), anchors)
     rows, anchors = rows[kept], np.searchsorted(kept, anchors)
-    centre, start = _frame(space.metric, rows.X, start)
+    centre, start = _frame(space.metric, rows.X)
     if not start.any():
         return np.ones(rows.n_features)
     targets = rows.targets if n_classes else rows.targets / (np.ptp(rows.targets) or 1)
@@ -80,7 +69,7 @@ def learned(
 
     power = 1 if space.metric == "manhattan" else 2
     descent = _Descent(np.append(np.zeros(rows.n_features), np.log(_FIRST_SHARPNESS)))
-    for number, drawn in enumerate(np.array_split(anchors, rounds)):
+    for number, drawn in enumerate(np.array_split(anchors, _ROUNDS)):
         others = points
         if points.groups is not None:
             folds = folds_of(points)
@@ -94,9 +83,17 @@ def learned(
         batches *= -(-_LEAST_STEPS // len(batches))
         for step, span in enumerate(batches):
             slope = _slope(descent.values, points[drawn[span]], others[nearest[span]], n_classes, power)
-            descent.step(slope, rate * min(1, 2 - 2 * (number + step / len(batches)) / rounds))
+            descent.step(slope, _LEARNING_RATE * min(1, 2 - 2 * (number + step / len(batches)) / _ROUNDS))
     scaling = start / start.max() * np.exp((descent.values[:-1] - descent.values[:-1].max()) / power)
     return scaling / scaling.max()
+
+
+def blend(scalings: np.ndarray) -> np.ndarray:
+    """The geometric mean of scalings, for each feature of those that saw it vary."""
+    seen = scalings > 0
+    logs = np.log(np.where(seen, scalings, 1)).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    mean = np.exp(logs) * seen.any(axis=0)
+    return mean / mean.max()
 
 
 def _anchors(
@@ -111,16 +108,15 @@ def _anchors(
     return rng.permutation(drawn)
 
 
-def _frame(metric: str, X: np.ndarray, start: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _frame(metric: str, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The middle of the rows, and first weights under which they are about 1 apart. Constants get 0."""
     few = X[: max(256, 2**20 // X.shape[1])].astype(np.float64)
     low, middle, high = np.quantile(few, [0.01, 0.5, 0.99], axis=0, method="nearest")
     # A few wild values, such as 99999 for "unknown", must not flatten a feature.
     spreads, tame = _spreads(X, np.ones(len(X))), _spreads(few.clip(low, high), np.ones(len(few)))
     spreads = np.where(tame > 0, np.minimum(spreads, 4 * tame), spreads)
-    if start is None:
-        start = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-300)
-    return middle * (metric != "cosine"), start / ((start * spreads).max() or 1)
+    scaling = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-300)
+    return middle * (metric != "cosine"), scaling
 
 
 def _points(metric: str, X: np.ndarray, centre: np.ndarray, scaling: np.ndarray) -> np.ndarray:

@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bignn.search import scramble
 from bignn.shards import Recipe, Rows
 from bignn.threads import run, spans
-from bignn.tuning.sample import usual_weight, weights_of
+from bignn.tuning.sample import folds_of, usual_weight, weights_of
 from bignn.voting import Neighbours, Panel, Rule, tally_class
 
-N_FOLDS = 5
 #: A batch of queries holds about this many neighbours, or class shares.
 _BATCH_CELLS = 2**17
 
@@ -87,13 +85,6 @@ def outcomes(recipe: Recipe, rows: Rows, queries: Rows, rules: Sequence[Rule], t
             searcher = Searcher(recipe, rows[folds != fold], threads)
             table[..., asked == fold] = _ask(searcher, queries[asked == fold], rules, threads)
     return Outcomes(*table)
-
-
-def folds_of(rows: Rows) -> np.ndarray:
-    """Rows of one group are in one fold."""
-    if rows.groups is None:
-        return scramble(rows.ids.astype(np.uint64), np.uint64(0)) % np.uint64(N_FOLDS)
-    return rows.groups % N_FOLDS
 
 
 def _ask(searcher: Searcher, queries: Rows, rules: Sequence[Rule], threads: int) -> np.ndarray:

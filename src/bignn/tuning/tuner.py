@@ -13,7 +13,7 @@ from bignn.tuning import scaling as scalings
 from bignn.tuning.bench import Bench, stretched
 from bignn.tuning.judging import Contest, Result, Setting, table_of
 from bignn.tuning.request import Choice, Request
-from bignn.tuning.sample import Validation, draw, validation
+from bignn.tuning.sample import N_FOLDS, Validation, draw, folds_of, validation
 from bignn.voting import VOTES, WEIGHTS
 
 _PLAIN = {"n_neighbors": 1, "n_shards": 1, "vote": "majority", "weights": "uniform"}
@@ -27,6 +27,8 @@ _ROWS_TO_LEARN, _ROWS_IN_A_SHARD = 100, 300
 _COARSE_ROWS, _FINE_ROWS = 2**13, 2**15
 #: Fewer validate past this many votes counted for a million rows, numbers searched, or shares of classes.
 _MOST_COUNTED, _MOST_MET, _MOST_SHARES = 2**25, 2**39, 2**22
+#: Folds enough to validate on this many numbers each get a learned scaling.
+_MOST_TAUGHT = 2**20
 
 
 def choose(dataset: Dataset, request: Request, threads: int, verbose: bool) -> Choice:
@@ -51,16 +53,19 @@ def choose(dataset: Dataset, request: Request, threads: int, verbose: bool) -> C
     return Choice(request.recipe(**plain, scaling=scaling))
 
 
-def _learned(bench: Bench, rows: Rows, start: np.ndarray | None = None) -> np.ndarray:
+def _learned(bench: Bench, rows: Rows) -> np.ndarray:
     request = bench.request
+    if not len(rows):
+        return np.ones(rows.n_features)
     space = Space(request.metric, np.ones(rows.n_features), request.seed)
-    return scalings.learned(space, rows, request.n_classes, bench.importance(rows), bench.threads, start)
+    return scalings.learned(space, rows, request.n_classes, bench.importance(rows), bench.threads)
 
 
 class _Tuner:
     def __init__(self, bench: Bench, n_shards: int, advance: Advance) -> None:
         self.bench, self.request, self.rows = bench, bench.request, bench.rows
         self.n_shards, self.advance = n_shards, advance  # as given, or 1
+        self.n_folds = N_FOLDS  # that can judge a learned scaling
         met = _MOST_MET // (len(self.rows) * self.rows.n_features)
         self.most_rows = max(1024, min(_FINE_ROWS, met, _MOST_SHARES // max(1, self.request.n_classes)))
 
@@ -72,8 +77,7 @@ class _Tuner:
         fine = self._choose_the_rest(coarse)
         self.advance(1)
         winner = fine.winner()
-        name, n_shards, vote, weights, k = winner.setting
-        scaling = self._relearned(winner) if name == "learned" else self.bench.scalings[name]
+        (_, n_shards, vote, weights, k), scaling = winner.setting, self._final_scaling(winner)
         self.advance(1)
         recipe = self.request.recipe(k, n_shards, vote, weights, scaling)
         return Choice(recipe, table_of([coarse, fine], self.request.scoring))
@@ -83,7 +87,7 @@ class _Tuner:
         counted = _MOST_COUNTED * np.clip(self.bench.n_rows / 2**20, 1, 2)
         size = min(most, self.most_rows, max(256, int(counted / sum(map(self.bench.depth, settings)))))
         taught = any(setting.scaling == "learned" for setting in settings)
-        return validation(self.rows, self.request.n_classes, size, sparing=taught)
+        return validation(self.rows, self.request.n_classes, size, self.n_folds if taught else N_FOLDS)
 
     def _add_scalings(self, wish: str, given: np.ndarray) -> None:
         bench, rows = self.bench, self.rows
@@ -93,19 +97,29 @@ class _Tuner:
         if wish in ("auto", "standard"):
             bench.add_scaling("standard", scalings.standard(bench.sample.enriched), self.n_shards)
         if wish == "learned" or (wish == "auto" and len(rows) >= _ROWS_TO_LEARN and rows.n_features > 1):
-            held = validation(rows, self.request.n_classes, self.most_rows, sparing=True)
-            units = rows.ids if rows.groups is None else rows.groups
-            teaching = ~np.isin(units, units[held.positions[held.stands_for > 0]])
-            bench.add_scaling("learned", _learned(bench, rows[teaching]), self.n_shards)
+            # Each fold is judged under weights that the others taught. Of many rows, fewer folds will do.
+            wanted = min(self.most_rows, _MOST_TAUGHT // rows.n_features)
+            folds = folds_of(rows)
+            self.n_folds = int(
+                np.clip(math.ceil(N_FOLDS * wanted / len(rows)), 1 + folds.min(), 1 + folds.max())
+            )
+            teachers = (rows[folds != fold] for fold in range(self.n_folds))
+            bench.add_scaling(
+                "learned", np.array([_learned(bench, each) for each in teachers]), self.n_shards
+            )
 
-    def _relearned(self, winner: Result) -> np.ndarray:
-        """Let the validation rows teach the scaling too, if they are many and no class is lost by it."""
-        bench, first = self.bench, self.bench.scalings["learned"]
-        if 5 * self.most_rows < len(self.rows):
-            return first
-        bench.scalings["learned"] = _learned(bench, self.rows, first)
-        lost = bench.classes_lost(bench.recalls([winner.setting])[0])
-        return bench.scalings["learned"] if lost <= winner.classes_lost else first
+    def _final_scaling(self, winner: Result) -> np.ndarray:
+        """The blend of the folds' versions, unless one of them keeps more of the rare classes."""
+        bench, name = self.bench, winner.setting.scaling
+        versions, tried = bench.scalings[name], []
+        if len(versions) == 1:
+            return versions[0]
+        for scaling in [scalings.blend(versions), *versions]:
+            bench.scalings[name] = scaling[None]
+            tried.append((bench.classes_lost(bench.recalls([winner.setting])[0]), scaling))
+            if tried[-1][0] <= winner.classes_lost:
+                break
+        return min(tried, key=lambda pair: pair[0])[1]
 
     def _ks(self, voters: int, totals: Sequence[float]) -> list[int]:
         """The values of k for all the rows, given how many of the sample's the voters consult in all."""
@@ -155,9 +169,9 @@ class _Tuner:
         most = max(17, 3.5 * bench.depth(sharpest.setting))
         if sharpest is rivals[-1]:  # the best k may be far larger than any tried
             most = max(most, 1.5 * math.sqrt(len(self.rows)))
-        votes, totals = VOTES[:1], [each for each in _FINE if each <= most]
+        votes, totals = ["majority"], [each for each in _FINE if each <= most]
         if self.n_shards > 1:
-            votes = VOTES if self.request.n_classes else VOTES[1:]  # the means of "majority" are "soft"'s
+            votes = [vote for vote in VOTES if vote != "majority" or self.request.n_classes]
             totals += [2 * self.n_shards, 3 * self.n_shards]
         settings = self._settings(name, self.n_shards, votes, WEIGHTS, totals)
         checks = self._validation(settings, _FINE_ROWS)
