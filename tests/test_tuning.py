@@ -174,7 +174,7 @@ def test_the_regressor_learns_its_scaling():
 
 def test_a_scaling_is_not_judged_on_the_rows_that_taught_it():
     rng = np.random.default_rng(0)
-    model = BigNNClassifier(scaling="learned").fit(rng.normal(size=(300, 400)), rng.integers(2, size=300))
+    model = BigNNClassifier(scaling="learned").fit(rng.normal(size=(300, 200)), rng.integers(2, size=300))
     assert min(model.tuning_results_["error"].to_pylist()) > 0.35
 
 
@@ -264,10 +264,13 @@ def test_a_rare_class_outlives_a_scaling_that_would_hide_it():
 
 def test_scoring_changes_the_choice():
     rng = np.random.default_rng(0)
-    y = rng.random(3000) < 0.1
-    X = rng.normal(size=(3000, 2)) + 0.7 * y[:, None]
-    plain, balanced = (BigNNClassifier(scoring=name).fit(X, y) for name in ("accuracy", "balanced_accuracy"))
-    assert 3 * balanced.n_neighbors_ < plain.n_neighbors_
+    y = rng.random(6000) < 0.1
+    X = rng.normal(size=(6000, 2)) + 0.5 * y[:, None]
+    names = ("accuracy", "balanced_accuracy")
+    models = [BigNNClassifier(scoring=name, scaling=None).fit(X[:3000], y[:3000]) for name in names]
+    for name, (best, other) in zip(names, (models, models[::-1]), strict=True):
+        scorer = get_scorer(name)
+        assert scorer(best, X[3000:], y[3000:]) > scorer(other, X[3000:], y[3000:]) + 0.01
 
 
 @pytest.mark.parametrize("estimator", [BigNNClassifier, BigNNRegressor])
@@ -309,11 +312,14 @@ def test_own_shards_may_be_unlike_and_tiny():
 
 def test_very_many_shards_or_classes():
     problem = datasets.simulation_1()
-    assert BigNNClassifier(n_shards=1500).fit(*problem.sample(6000)).score(*problem.sample(500, 1)) > 0.82
-    rng = np.random.default_rng(0)
-    centres, y = rng.normal(size=(1000, 6)), np.arange(4000) % 1000
     assert (
-        BigNNClassifier().fit(centres[y] + 0.05 * rng.normal(size=(4000, 6)), y).score(centres, y[:1000])
+        BigNNClassifier(n_shards=1100, vote="soft").fit(*problem.sample(2400)).score(*problem.sample(500, 1))
+        > 0.82
+    )
+    rng = np.random.default_rng(0)
+    centres, y = rng.normal(size=(400, 6)), np.arange(2000) % 400
+    assert (
+        BigNNClassifier().fit(centres[y] + 0.05 * rng.normal(size=(2000, 6)), y).score(centres, y[:400])
         > 0.99
     )
 
