@@ -241,3 +241,12 @@ def test_bad_parameters_are_named(settings, message):
 def test_an_unfitted_model_cannot_be_denoised():
     with pytest.raises(NotFittedError):
         BigNNClassifier().denoise()
+
+
+def test_auto_does_not_hide_a_doubled_error_in_its_noise(data_folder):
+    table = pd.read_parquet(data_folder / "occupancy.parquet").sample(frac=1, random_state=0)
+    X, y = table.drop(columns="label").to_numpy(), table["label"].to_numpy()
+    teacher = BigNNClassifier(3, scaling="standard").fit(X, y)
+    for seed in range(3):
+        small = teacher.denoise(random_state=seed)
+        assert small.validation_error_ < 1.3 * small.teacher_error_

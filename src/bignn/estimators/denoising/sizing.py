@@ -16,6 +16,8 @@ _MOST_ROWS, _MOST_CELLS = 2**21, 2**26
 #: A rise in error is measurable from two of its standard errors, or from one of a test set of this size if
 #: that is more. However few the rows, a rise past the cap is.
 _TEST_ROWS, _MOST_RISE = 10_000, 0.005
+#: A poor student's rise is noisy too, so noise excuses at most this share of the teacher's error.
+_MOST_EXCUSED = 0.15
 #: A class may lose this much of its recall, and two standard errors more.
 _RECALL_SLACK = 0.05
 #: A call to the teacher may read all its files, so the first asks about this many rows a subsample.
@@ -56,9 +58,10 @@ class _Validation:
         wrong = student.answer(self._rows.X, "predictions", self._threads)[0] != targets
         rises = self._weights * (wrong.astype(int) - self._teacher_wrong)
         totals, losses, variances = (np.bincount(targets, each) for each in (self._weights, rises, rises**2))
-        rise, noise = math.fsum(rises), math.sqrt(math.fsum(variances))
+        rise = math.fsum(rises)
+        excused = min(2 * math.sqrt(math.fsum(variances)), _MOST_EXCUSED * self.teacher_error)
         sound = rise <= _MOST_RISE and bool((losses <= _RECALL_SLACK * totals + 2 * np.sqrt(variances)).all())
-        good, fair = (sound and rise <= max(2 * noise, times * self._test_noise) for times in (1, 2))
+        good, fair = (sound and rise <= max(excused, times * self._test_noise) for times in (1, 2))
         return _Trial(size, math.fsum(self._weights[wrong]), good, fair)
 
 
