@@ -224,7 +224,11 @@ def _search(
     for j in range(len(ks)):
         for i in order:
             query = queries.points[asking[i]]
-            for guess in (guessed_reach(queries, asking[i], table.metric), INFINITY):
+            # The first leaf gives a small k about as good a reach as a guess, and is never wrong.
+            for guess in (
+                guessed_reach(queries, asking[i], table.metric) if ks[j] > 4 else INFINITY,
+                INFINITY,
+            ):
                 begin(lists, slot, asking[i], ks[j], guess)
                 child, start, end = tree.roots[first + j], tree.bounds[first + j], tree.bounds[first + j + 1]
                 depth = -1
