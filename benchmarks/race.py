@@ -97,7 +97,8 @@ def _try(worker: Worker, step: int = 1, limit: float | None = None) -> Timing:
 
 
 def _warm(worker: Worker) -> Timing:
-    _try(worker)  # compiles, or loads from the cache, just the kernels that this workload needs
+    # Compiles, or loads from the cache, just the kernels that this workload needs. Denoising takes minutes.
+    _try(worker, 64 if worker.bench.workload.denoised else 1)
     return _try(worker)
 
 

@@ -37,6 +37,7 @@ def record(name: str, row: Row, workload: Workload, outcome: Outcome) -> dict:
         "shards": [workload.sampled_shards, workload.n_shards],
         "timings": timings,
         "dropped": outcome.dropped,
+        "denoised": workload.denoised,
         "fastest": fastest,
         "best_total": min(exact_peers, key=lambda peer: peer["total"], default=None),
         "ratio": ours["rate"] / fastest["rate"] if ours and fastest else None,
@@ -98,6 +99,7 @@ def _summary_line(result: dict) -> list[str]:
         result["timings"].get("bignn"),
         *map(result.get, ("fastest", "best_total", "ratio")),
     )
+    best = None if result["denoised"] else best  # whose point is to spend time on fitting
     return [
         result["name"],
         result["title"],
