@@ -235,6 +235,8 @@ def _top_class(panel: Panel, shares: np.ndarray) -> np.ndarray:
 
 
 def _probabilities(panel: Panel, shares: np.ndarray, winners: np.ndarray) -> np.ndarray:
+    if panel.rule.class_weights is None:  # whole numbers can be summed in any order, which is quicker
+        return level(shares / shares.sum(axis=1, keepdims=True), winners)
     weighted = shares * panel.class_weights
     return level(weighted / np.cumsum(weighted, axis=1)[:, -1:], winners)
 
