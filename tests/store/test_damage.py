@@ -24,12 +24,17 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
 @pytest.fixture
-def folder(rows, tmp_path, small_packs):
+def algorithm():
+    return "tree"
+
+
+@pytest.fixture
+def folder(rows, tmp_path, small_packs, algorithm):
     X, y, _ = rows
     frame = pd.DataFrame(X[:1200]).add_prefix("x").assign(y=y[:1200], key=range(1200), w=1 + X[:1200, 0])
     frame[:1150].to_parquet(tmp_path / "old.parquet")
     frame[1150:].assign(y="first").to_parquet(tmp_path / "new.parquet")
-    estimator, roles = BigNNClassifier(3, n_shards=3, n_jobs=1), {"id": "key", "weight_column": "w"}
+    estimator, roles = BigNNClassifier(3, n_shards=3, algorithm=algorithm, n_jobs=1), {"id": "key", "weight_column": "w"}
     bignn.fit_files(tmp_path / "old.parquet", "y", tmp_path / "model", estimator, memory=100_000, **roles)
     return tmp_path / "model"
 
@@ -193,7 +198,8 @@ ODD = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BIGNN_FUZZ", 2))))
+@pytest.mark.parametrize("algorithm", ["tree", "scan"])
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BIGNN_FUZZ", 1))))
 def test_nonsense_under_right_checksums_never_crashes(folder, rows, seed):
     bignn.add_files(folder, folder.parent / "new.parquet")
     rng, text, refused = random.Random(seed), (folder / "manifest.json").read_text(), 0
