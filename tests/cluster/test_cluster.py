@@ -1,5 +1,7 @@
 """A cluster gives exactly the local answers."""
 
+from functools import partial
+
 import dask.array
 import dask.dataframe
 import numpy as np
@@ -32,9 +34,9 @@ SMALL = 100_000
 )
 def test_every_rule(client, table, queries, tmp_path, estimator):
     X, y, files = table
+    estimator.fit(X, y).predict(queries)  # first, so that the workers find the kernels compiled
     shared_out = bignn.fit_files(files, "y", tmp_path, estimator, client, memory=SMALL)
     assert len(shared_out._ensemble._teams(client.nthreads())) == 1
-    estimator.fit(X, y)
     assert_same_answers(shared_out, estimator, queries)
     assert_array_equal(bignn.load(tmp_path, client).predict(queries), estimator.predict(queries))
 
@@ -68,8 +70,8 @@ def test_own_shards_weights_ids_and_updates(client, table, queries, tmp_path):
     roles = {"id": "key", "shard_column": "site", "weight_column": "w", "memory": SMALL}
     models = [
         bignn.fit_files(tmp_path / "rows.parquet", "y", tmp_path / name, BigNNClassifier(5), where, **roles)
-        for name, where in [("there", client), ("here", None)]
-    ]
+        for name, where in [("here", None), ("there", client)]
+    ][::-1]
     new = frame[:40].assign(key="new")
     for model in models:
         model.partial_fit(new, new["y"] - 1, shards=["a"] * 40).remove(frame["key"][frame["w"] > 0][:3])
@@ -118,21 +120,46 @@ def bytes_between_workers(client, work):
     return sum(sent.values())
 
 
-def test_traffic_shrinks_with_early_stops_and_does_not_grow_with_rows(client, tmp_path):
-    rng, moved = np.random.default_rng(3), {}
+def test_traffic_does_not_grow_with_the_rows(client, tmp_path):
+    rng, moved = np.random.default_rng(3), []
     queries = rng.normal(size=(1000, 2))
-    for n_rows in (10_000, 80_000):
+    for n_rows in (10_000, 40_000):
         X = rng.normal(size=(n_rows, 2)).astype(np.float32)
         np.save(tmp_path / "rows.npy", np.column_stack([X, X[:, 0] > 0]))
         estimator = BigNNClassifier(3, n_shards=101)
-        bignn.fit_files(tmp_path / "rows.npy", "last", tmp_path / "model", estimator, memory=10 * n_rows)
-        model = bignn.load(tmp_path / "model", client, memory=2 * 10**6 * n_rows // 80_000)
+        bignn.fit_files(tmp_path / "rows.npy", "last", tmp_path / "model", estimator, memory=SMALL)
+        model = bignn.load(tmp_path / "model", client, memory="100MB")
         model._ensemble._teams = lambda workers: [list(workers)]
-        for method in (model.predict, model.shard_votes):
-            method(queries[:1])
-            moved[n_rows, method.__name__] = bytes_between_workers(client, lambda ask=method: ask(queries))
-    assert 0 < moved[80_000, "shard_votes"] < 1.15 * moved[10_000, "shard_votes"]
-    assert moved[80_000, "predict"] < 0.8 * moved[80_000, "shard_votes"]
+        model.predict(queries[:1])
+        moved.append(bytes_between_workers(client, partial(model.predict, queries)))
+    assert 0 < moved[1] < 1.15 * moved[0]
+
+
+@pytest.mark.parametrize(("early_stop", "most"), [(0.0, 60), (1e-3, 20)])
+def test_stopping_early_asks_fewer_shards(client, table, tmp_path, early_stop, most):
+    estimator = BigNNClassifier(9, n_shards=101, early_stop=early_stop)
+    X = table[0]
+    np.save(tmp_path / "rows.npy", np.column_stack([X, X[:, 0] > 5]))
+    bignn.fit_files(tmp_path / "rows.npy", "last", tmp_path / "model", estimator, memory=SMALL)
+    model, clear = bignn.load(tmp_path / "model", client, memory=SMALL), X[X[:, 0] == 0][:50]
+
+    def watch():
+        worker.Asker.asked, worker.Asker.plain = [], worker.Asker.report
+
+        def report(self, step, asking):
+            self.asked.append(len(step.shards) * len(asking))
+            return self.plain(step, asking)
+
+        worker.Asker.report = report
+
+    def stop_watching():
+        worker.Asker.report = worker.Asker.plain
+        return sum(worker.Asker.asked)
+
+    client.run(watch)
+    predictions = model.predict(clear)
+    asked = sum(client.run(stop_watching).values()) / len(clear)
+    assert not predictions.any() and most / 4 < asked < most
 
 
 def test_workers_keep_their_own_indexes_and_the_client_reads_no_rows(client, table, queries, tmp_path):

@@ -34,7 +34,10 @@ def folder(rows, tmp_path, small_packs, algorithm):
     frame = pd.DataFrame(X[:1200]).add_prefix("x").assign(y=y[:1200], key=range(1200), w=1 + X[:1200, 0])
     frame[:1150].to_parquet(tmp_path / "old.parquet")
     frame[1150:].assign(y="first").to_parquet(tmp_path / "new.parquet")
-    estimator, roles = BigNNClassifier(3, n_shards=3, algorithm=algorithm, n_jobs=1), {"id": "key", "weight_column": "w"}
+    estimator, roles = (
+        BigNNClassifier(3, n_shards=3, algorithm=algorithm, n_jobs=1),
+        {"id": "key", "weight_column": "w"},
+    )
     bignn.fit_files(tmp_path / "old.parquet", "y", tmp_path / "model", estimator, memory=100_000, **roles)
     return tmp_path / "model"
 

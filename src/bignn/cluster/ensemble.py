@@ -94,7 +94,8 @@ class ClusterEnsemble(Ensemble):
             turn, team = divmod(number, len(teams))
             return self._submit_batch(question, k, queries, teams[team], turn)
 
-        for span, answer in zip(batches, dispatcher.results(submit, range(len(batches))), strict=True):
+        results = dispatcher.results(submit, range(len(batches)), lambda workers: len(self._teams(workers)))
+        for span, answer in zip(batches, results, strict=True):
             answers.append(answer)
             advance(span.stop - span.start)
         return joined(answers)
@@ -139,7 +140,7 @@ class ClusterEnsemble(Ensemble):
             )
             voters = len(agenda.panel.voters)
             listed = (shared + voters * agenda.tally.needs.neighbours) * int(agenda.panel.ks.max())
-            most = min(most, self.memory // (64 * threads * (agenda.held + 4 * (voters + listed))))
+            most = min(most, self.memory // (64 * (agenda.held + 4 * (voters + listed))))
         # A team needs a second batch to work on while the first one's reports are counted.
         at_once = len(teams) * min(members, 2)
         count = at_once * math.ceil(len(X) / max(1, most) / at_once)

@@ -60,14 +60,17 @@ class Dispatcher:
                 raise ClusterError(f"For {deadline():g} s the cluster has had no worker to {self.need}")
             time.sleep(_LOOK / 4)
 
-    def results(self, submit: Submit, jobs: Iterable[Any]) -> Iterator[Any]:
-        """The jobs' results in order. A few are under way for each thread; the rest wait for any newcomer."""
+    def results(
+        self, submit: Submit, jobs: Iterable[Any], lanes: Callable[[dict[str, int]], int] | None = None
+    ) -> Iterator[Any]:
+        """The jobs' results in order. A few are under way for each thread, or for each of the `lanes`."""
         waiting, running = iter(jobs), deque[_Running]()
         try:
             while True:
                 if time.monotonic() > self._looked + _LOOK:
                     self.look()
-                for job in islice(waiting, max(0, 4 * sum(self.threads.values()) - len(running))):
+                ahead = 4 * (lanes(self.threads) if lanes else sum(self.threads.values()))
+                for job in islice(waiting, max(0, ahead - len(running))):
                     running.append(_Running(job, *submit(job, self.threads)))
                 if not running:
                     return
