@@ -28,7 +28,7 @@ from bignn.threads import run
 #: The greatest magnitude of a byte code, and what is added to a row's to make it unsigned.
 #: Without VNNI, two products must fit in 16 bits.
 LEVELS, UNSIGNED = (127, 128) if VNNI else (90, 91)
-#: Sums of this many products of bytes stay within 32 bits.
+#: Sums of this many products of bytes stay within 30 bits.
 MOST_BYTES = 16384
 
 CENTRE, LOWS, HIGHS = range(3)

@@ -29,6 +29,7 @@ from bignn.search.vectors import (
     folded_maximum,
     holds_bytes,
     lowest_bit,
+    maximum,
     prefetch,
 )
 
@@ -36,6 +37,8 @@ from bignn.search.vectors import (
 _LEAST_HITS, _MOST_HITS = 48, 512
 #: This many bytes of a row that was hit start to arrive from memory while the others are listed.
 _PREFETCHED = 1024
+#: Beyond any score of bytes, and near enough that a score less this stays within 32 bits.
+_HIGHEST = 2**30
 TESTS, TILES, HITS = range(3)
 
 
@@ -76,7 +79,7 @@ def _floor(block: Any, terms: np.ndarray, reach: float, width: int, metric: int,
     length = as_length(reach, metric) * block.gain + block.error + error
     rounding = (width + 8) * 2 * EPSILON * as_value(2 * as_length(size, metric) + length, metric)
     floor = ((sum_ if metric == MANHATTAN else size) - as_value(length, metric) - rounding) / 2
-    return max(floor + UNSIGNED * sum_ - 2, -(2.0**31)) if as_bytes else floor
+    return max(floor + UNSIGNED * sum_ - 2, -_HIGHEST) if as_bytes else floor
 
 
 @routine
@@ -91,9 +94,10 @@ def _find_hits(
     tile = first
     while tile < end and hits < most:
         a, b, c, d, e, f = scores(tiles[tile], desk.codes, manhattan)
-        some = (folded_maximum(a) >= floors[0]) | (folded_maximum(b) >= floors[1])
-        more = (folded_maximum(c) >= floors[2]) | (folded_maximum(d) >= floors[3])
-        if some | more | (folded_maximum(e) >= floors[4]) | (folded_maximum(f) >= floors[5]):
+        # One comparison for all: without AVX-512, making bits of each would cost as much as scoring.
+        best = maximum(folded_maximum(a) - floors[0], folded_maximum(b) - floors[1])
+        best = maximum(best, maximum(folded_maximum(c) - floors[2], folded_maximum(d) - floors[3]))
+        if maximum(best, maximum(folded_maximum(e) - floors[4], folded_maximum(f) - floors[5])) >= 0:
             masks = desk.masks[np.uint64(noted)]
             masks[0], masks[1], masks[2] = a >= floors[0], b >= floors[1], c >= floors[2]
             masks[3], masks[4], masks[5] = d >= floors[3], e >= floors[4], f >= floors[5]
@@ -167,7 +171,7 @@ def scan_block(
     block, centre, tiles = blocks.facts[number], blocks.frames[number, CENTRE], blocks.tiles
     manhattan, row_bytes = table.metric == MANHATTAN, len(table.scaling) * table.itemsize
     for member in range(GROUP):
-        desk.floors[member] = 2**31 - 1 if holds_bytes(tiles) else np.inf
+        desk.floors[member] = _HIGHEST if holds_bytes(tiles) else np.inf
     for member in range(len(group)):
         point, terms = queries.points[lists.states[group[member]].query], desk.terms[member]
         terms[0], terms[1], terms[2] = encode(
