@@ -24,7 +24,7 @@ SMALL = 100_000
     "estimator",
     [
         *(BigNNClassifier(4, n_shards=21, vote=vote) for vote in VOTES),
-        BigNNClassifier(3, n_shards=201, early_stop=0.2),
+        BigNNClassifier(3, n_shards=61, early_stop=0.2),
         BigNNClassifier(5, n_shards=2, weights="distance", class_weight="balanced", metric="manhattan"),
         BigNNClassifier(7, weights="optimal"),
         BigNNRegressor(4, n_shards=21),

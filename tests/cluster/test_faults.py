@@ -23,7 +23,7 @@ from bignn import BigNNClassifier
 from bignn.cluster import ClusterError, connect
 
 SMALL = 100_000
-ESTIMATOR = BigNNClassifier(3, n_shards=101, early_stop=0.1)
+ESTIMATOR = BigNNClassifier(3, n_shards=41, early_stop=0.1)
 
 
 @contextmanager
