@@ -46,7 +46,7 @@ def tuning(model: Any) -> Figure:
     table = _results(model)
     records = [record for record in table.to_pylist() if record["stage"] == "final"]
     chosen = next(record for record in records if record["chosen"])
-    scoring = (table.schema.metadata or {}).get(b"scoring", b"").decode()
+    scoring = getattr(model, "scoring", None) or (table.schema.metadata or {}).get(b"scoring", b"").decode()
     measures = {
         "error": _ERRORS.get(scoring, "Error"),
         "instability": "Instability",

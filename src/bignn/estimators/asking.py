@@ -91,9 +91,7 @@ class EnsembleEstimator(BaseEstimator):
         """Row ids as the values of the id column, if the model has one."""
         if self._ensemble.packs[0].held.names is None:
             return ids
-        rows = changes.find(self._ensemble, "ids", ids)
-        order = np.argsort(rows.ids)
-        names = np.asarray(rows.names)[order[np.searchsorted(rows.ids, ids, sorter=order)]]
+        names = changes.field_of(self._ensemble, "names", ids)
         return np.strings.decode(names, "utf-8", "replace") if names.dtype.kind == "S" else names
 
     def explain(self, X: Any) -> pa.Table:
@@ -111,15 +109,14 @@ class EnsembleEstimator(BaseEstimator):
             `id` holds the values of the id column, if the model was fitted with one.
         """
         counts, ids, targets, distances, shards, weights = self._answer(self._queries(X), "explanation")
+        shards = shards.astype(np.int64) if self.shard_labels_ is None else self.shard_labels_[shards]
         return pa.table(
             {
                 "query": np.repeat(np.arange(len(counts)), counts),
                 "id": self._public_ids(ids),
                 "label": pa.array(self.classes_).take(targets) if hasattr(self, "classes_") else targets,
                 "distance": distances,
-                "shard": shards.astype(np.int64)
-                if self.shard_labels_ is None
-                else self.shard_labels_[shards],
+                "shard": shards,
                 "weight": weights,
             }
         )

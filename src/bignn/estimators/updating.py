@@ -90,12 +90,8 @@ class Updatable(EnsembleEstimator):
         if not hasattr(self, "_ensemble"):
             return self._fit(X, y, sample_weight, shards, None, classes)
         if (shards is None) != (self.shard_labels_ is None):
-            had = (
-                "fitted with shards, so new rows need"
-                if shards is None
-                else "not fitted with, so cannot take"
-            )
-            raise ValueError(f"The model was {had} shards=")
+            cause = "with shards, so new rows need" if shards is None else "without shards, so it cannot take"
+            raise ValueError(f"The model was fitted {cause} shards=")
         matrix = self._queries(X)
         column = partial(inputs.one_for_each_row, n_rows=len(matrix))
         y, names = column("y", y), self._names_in(X)
@@ -199,12 +195,8 @@ class Updatable(EnsembleEstimator):
 
     def _update(self, wider: Widened, ensemble: Ensemble, change: np.ndarray, new_ids: int = 0) -> Self:
         """Become the model with these packs, whose classes' totals differ by `change`."""
-        recipe, totals, best, revisions = (
-            ensemble.recipe,
-            wider.class_totals + change,
-            self.best_params_,
-            self._revisions,
-        )
+        recipe, totals = ensemble.recipe, wider.class_totals + change
+        best, revisions = self.best_params_, self._revisions
         if wider.classes is not None:
             weights = parameters.class_weights_of(best["class_weight"], wider.classes, totals.astype(float))
             recipe = replace(recipe, rule=replace(recipe.rule, class_weights=weights))

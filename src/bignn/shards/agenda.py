@@ -44,7 +44,7 @@ class Agenda:
 
     def __init__(self, panel: Panel, question: str, packs: Sequence[Pack]) -> None:
         self.panel, self.tally = panel, tally_class(panel, question)
-        self.weighted = question != "nearest" and any(pack.rows.weights is not None for pack in packs)
+        self.weighted = question != "nearest" and any(pack.held.weights is not None for pack in packs)
         lightest = min(pack.usual_weight for pack in packs) / 2 if self.weighted else 1.0
         depth = int(min(panel.ks.max() / lightest, max(pack.sizes.max() for pack in packs))) + 1
         work = max(pack.layout.plan.work for pack in packs) + 3 * depth

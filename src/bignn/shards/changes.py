@@ -61,6 +61,13 @@ def find(ensemble: Ensemble, field: str, keys: np.ndarray) -> Rows:
     return Rows.join(list(ensemble.each(partial(_matching, field, np.unique(keys), np.unique(numbers)))))
 
 
+def field_of(ensemble: Ensemble, name: str, ids: np.ndarray) -> np.ndarray:
+    """One field of the rows with these ids, which may have any shape."""
+    rows = find(ensemble, "ids", ids)
+    order = np.argsort(rows.ids)
+    return getattr(rows, name)[order[np.searchsorted(rows.ids, ids, sorter=order)]]
+
+
 def _matching(field: str, texts: np.ndarray, numbers: np.ndarray, pack: Pack) -> Rows:
     values = getattr(pack.held, field)
     positions = np.flatnonzero(_among(values, texts if values.dtype.kind == "S" else numbers))

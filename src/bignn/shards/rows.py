@@ -35,9 +35,7 @@ class Rows:
     ids: np.ndarray  # int64
     targets: np.ndarray  # int32 positions among the sorted classes, or float64 for regression
     weights: np.ndarray | None = None  # float64 above zero; None if all are 1
-    shards: np.ndarray | None = (
-        None  # numbers from 0; None until the rows are dealt, unless the user gave them
-    )
+    shards: np.ndarray | None = None  # numbers from 0; None until dealt, unless the user gave them
     groups: np.ndarray | None = None  # int64; rows of one group never validate each other
     names: np.ndarray | None = None  # the values of an id column: int64, or UTF-8 bytes
 

@@ -4,16 +4,19 @@ A draw takes the rows whose hashes of seed and id are least. So it does not depe
 and a larger draw begins with the smaller. Features are read only by `Pool.rows`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
+from itertools import count
 
 import numpy as np
 
 from bignn.search import scramble
-from bignn.shards import Ensemble, Rows, changes
+from bignn.shards import Ensemble, Pack, Rows, changes
 from bignn.threads import spans
 
 _BLOCK = 2**18
+#: Places, ids, keys and strata.
+_Drawn = tuple[np.ndarray, ...]
 
 
 class Pool:
@@ -31,16 +34,6 @@ class Pool:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def _blocks(self) -> Iterator[tuple[int, Rows]]:
-        for start, pack in zip(self._starts, self._packs, strict=False):
-            rows = pack.rows
-            for span in spans(len(rows), _BLOCK):
-                yield start + span.start, rows[span]
-
-    def _keys(self, ids: np.ndarray, stream: int) -> np.ndarray:
-        seed = scramble(np.array([stream + 1], np.uint64), self._seed)[0]
-        return (scramble(ids.astype(np.uint64), seed) >> np.uint64(11)).astype(np.float64)
-
     def draw(self, stream: int, size: int) -> np.ndarray:
         """The places of `size` rows in random order. Heavy rows are drawn sooner, in proportion."""
         return self._least(stream, np.array([size]), by_class=False)
@@ -50,21 +43,21 @@ class Pool:
         return self._least(stream, sizes, by_class=True)
 
     def _least(self, stream: int, sizes: np.ndarray, by_class: bool) -> np.ndarray:
-        kept: list[tuple[np.ndarray, ...]] = []
-        limits = np.where(sizes > 0, np.inf, -1)
-        for start, rows in self._blocks():
-            keys = self._keys(rows.ids, stream)
-            if rows.weights is not None and not by_class:
-                with np.errstate(over="ignore"):
-                    keys /= rows.weights
-            strata = rows.targets if by_class else np.zeros(len(rows), np.int32)
-            if not by_class and sizes[0] < len(keys):  # spares the sorting of the first block
-                limits[0] = min(limits[0], np.partition(keys, sizes[0])[sizes[0]])
-            low = np.flatnonzero(keys <= limits[strata])
-            kept.append((start + low, rows.ids[low], keys[low], strata[low]))
-            if sum(len(part[0]) for part in kept) > 2 * sizes.sum():
-                kept = [_first_of_each(kept, sizes, limits)]
-        return _first_of_each(kept, sizes, limits)[0]
+        totals = self.class_sizes if by_class else np.array([len(self)])
+        sizes, seed = np.minimum(sizes, totals), scramble(np.array([stream + 1], np.uint64), self._seed)[0]
+        # Keys are uniform, so hardly more rows than are wanted need leave the place where they are searched.
+        limits = np.where(sizes > 0, 2**53 * (sizes + 5 * np.sqrt(sizes) + 5) / totals.clip(1), -1)
+        if not by_class:
+            limits /= min(pack.usual_weight for pack in self._packs)
+        for widening in count():
+            parts = self._ensemble.each(partial(_below, seed, sizes, limits, by_class))
+            placed = [(start + at, *rest) for start, (at, *rest) in zip(self._starts, parts, strict=False)]
+            places = _first_of_each(placed, sizes)[0]
+            if len(places) == sizes.sum():
+                break
+            with np.errstate(over="ignore"):
+                limits = limits * np.exp2(2.0**widening)
+        return places
 
     def rows(self, places: np.ndarray) -> Rows:
         """Read the rows at some places, of which there is at least one."""
@@ -77,24 +70,34 @@ class Pool:
         """The sample weights of the rows with these ids."""
         if all(pack.held.weights is None for pack in self._packs):
             return np.ones(ids.shape)
-        rows = changes.find(self._ensemble, "ids", ids)
-        order = np.argsort(rows.ids)
-        return np.asarray(rows.weights)[order[np.searchsorted(rows.ids, ids, sorter=order)]]
+        return changes.field_of(self._ensemble, "weights", ids)
 
 
 def _class_sizes(n_classes: int, rows: Rows) -> np.ndarray:
     return np.bincount(rows.targets, minlength=n_classes)
 
 
-def _first_of_each(
-    parts: Sequence[tuple[np.ndarray, ...]], sizes: np.ndarray, limits: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """Keep each stratum's least keys, in order, and lower `limits` to the last key of each that is full."""
+def _below(seed: np.uint64, sizes: np.ndarray, limits: np.ndarray, by_class: bool, pack: Pack) -> _Drawn:
+    """A pack's rows of least key, up to each stratum's size and limit."""
+    rows, parts = pack.rows, []
+    for span in spans(len(rows), _BLOCK):
+        ids = rows.ids[span]
+        keys = (scramble(ids.astype(np.uint64), seed) >> np.uint64(11)).astype(np.float64)
+        if rows.weights is not None and not by_class:
+            with np.errstate(over="ignore"):
+                keys /= rows.weights[span]
+        strata = rows.targets[span] if by_class else np.zeros(len(ids), np.int32)
+        low = np.flatnonzero(keys <= limits[strata])
+        parts.append((span.start + low, ids[low], keys[low], strata[low]))
+    return _first_of_each(parts, sizes)
+
+
+def _first_of_each(parts: Sequence[_Drawn], sizes: np.ndarray) -> _Drawn:
+    """Keep each stratum's least keys, in order."""
     _, ids, keys, strata = fields = tuple(map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((ids, keys, strata))
-    room = sizes[strata[order]] - rank_in_run(strata[order])
-    limits[strata[order[room == 1]]] = keys[order[room == 1]]
-    return tuple(field[order[room > 0]] for field in fields)
+    kept = order[rank_in_run(strata[order]) < sizes[strata[order]]]
+    return tuple(field[kept] for field in fields)
 
 
 def rank_in_run(rising: np.ndarray) -> np.ndarray:
