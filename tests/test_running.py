@@ -188,4 +188,8 @@ def test_the_oracle_agrees_with_other_builds(build):
     if build == "AVX2" and platform.machine() not in ("x86_64", "AMD64"):
         pytest.skip("needs an x86 processor")
     files = [str(Path(__file__).with_name(name)) for name in ("test_search.py", "test_voting.py")]
-    assert " passed" in python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, **BUILDS[build])
+    built = python(
+        "-c", "from bignn.search.compiling import *; print(CHECKED or not AVX512)", **BUILDS[build]
+    )
+    assert built.strip() == "True"
+    python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, **BUILDS[build])
