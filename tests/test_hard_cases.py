@@ -119,6 +119,8 @@ def test_wrong_shapes():
         BigNNClassifier(1).fit(np.empty((0, 3)), [])
     with pytest.raises(ValueError, match="the limit is 100,000"):
         BigNNClassifier(1).fit(np.zeros((2, 100_001)), [0, 1])
+    with pytest.raises(ValueError, match="use fit_files"):
+        BigNNClassifier(1).fit(np.broadcast_to(0.0, (2**31, 1)), np.broadcast_to(0, 2**31))
     none = np.empty((0, 3))
     assert model.predict(none).shape == (0,) and model.predict_proba(none).shape == (0, 3)
     assert model.kneighbors(none)[1].shape == (0, 1) and model.explain(none).num_rows == 0

@@ -151,6 +151,16 @@ def test_predict_holds_no_table_of_queries_and_classes(parameters):
     assert peak_bytes(model.predict, X)[1] < len(X) * 5000 * 8 / 4
 
 
+def test_a_region_of_light_rows_takes_bounded_memory():
+    X = np.random.default_rng(0).random((100_000, 2))
+    light = X[:, 0] < 0.4
+    model = BigNNClassifier(5, n_jobs=1).fit(X, light, np.where(light, 1e-6, 1))
+    model.predict(X[:2])
+    answers, peak = peak_bytes(model.predict, X[X[:, 0] < 0.05][:300])
+    assert not answers.any()  # the heavy rows decide, though some 30,000 light ones are nearer
+    assert peak < 500e6
+
+
 def python(*arguments, **environment):
     result = subprocess.run(
         [sys.executable, *arguments], env=os.environ | environment, capture_output=True, text=True

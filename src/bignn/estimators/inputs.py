@@ -8,6 +8,7 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
+from bignn.search.index import MOST_ROWS
 from bignn.shards import check_values
 from bignn.shards.rows import LARGEST
 
@@ -47,6 +48,10 @@ def training_matrix(X: Any) -> "tuple[np.ndarray, Encoder | None]":
 
         encoder = learn_encoder(X)
     matrix = encoder.transform(X) if encoder else as_matrix(X)
+    if len(matrix) > MOST_ROWS:
+        raise ValueError(
+            f"X has {len(matrix):,} rows, and the limit in memory is {MOST_ROWS:,}: use fit_files"
+        )
     check_values(matrix)
     return matrix, encoder
 

@@ -47,8 +47,10 @@ class Agenda:
         self.weighted = question != "nearest" and any(pack.held.weights is not None for pack in packs)
         lightest = min(pack.usual_weight for pack in packs) / 2 if self.weighted else 1.0
         depth = int(min(panel.ks.max() / lightest, max(pack.sizes.max() for pack in packs))) + 1
+        # Where light rows gather, lists grow far longer. As that is rare, it may take eight times the memory.
+        longest = max(depth, *(pack.deepest(int(panel.ks.max())) // 8 * self.weighted for pack in packs))
         work = max(pack.layout.plan.work for pack in packs) + 3 * depth
-        length = int(max(1, min(_STEP_NEIGHBOURS // depth, _STEP_WORK // work)))
+        length = int(max(1, min(_STEP_NEIGHBOURS // longest, _STEP_WORK // work)))
         # Looking over the shares of very many classes would cost more than stopping saves.
         stops = self.tally.stops and self.tally.needs.shares * 2 * panel.n_classes < work
         self.steps = _pooled_steps(packs, length) if panel.pooled else self._steps(packs, length, stops)
@@ -60,9 +62,10 @@ class Agenda:
         # A scan reads the same rows for one query as for a group.
         self._least_queries, self._divisible = 8 if scanning else 1, scanning or min(segments) > 1
         counted = panel.counts_suffice(self.tally.needs) and not self.weighted
-        listed = depth * max(segments) * (1 if counted and all(step.is_whole for step in self.steps) else 12)
+        whole = all(step.is_whole for step in self.steps)
+        listed = longest * max(segments) * (1 if counted and whole else 12)
         #: About how many numbers are held for a query: between steps, and within one.
-        self.held = self.tally.cells(panel) + (0 if counted and len(segments) == len(self.steps) else listed)
+        self.held = self.tally.cells(panel) + (0 if len(segments) == len(self.steps) else listed)
         cells = self.held + listed + 2 * panel.space.width + 16
         self._batch = int(max(1, min(max(_BATCH_WORK / (work * max(segments)), 384), _BATCH_CELLS // cells)))
 

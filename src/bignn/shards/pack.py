@@ -123,6 +123,15 @@ class Pack:
     def usual_weight(self) -> float:
         return 1.0 if self.held.weights is None else float(np.median(self.held.weights[:4096]))
 
+    def deepest(self, k: int) -> int:
+        """About how many rows of a segment would fill k places, if the lightest were the nearest."""
+        size = int(self.sizes.max())
+        if self.held.weights is None:
+            return min(k, size)
+        sample = np.sort(self.held.weights[:: 1 + len(self) // 2**16])
+        stands_for = size / len(sample)
+        return int(min(size, stands_for * (1 + np.searchsorted(np.cumsum(sample) * stands_for, k))))
+
     def index_bytes(self) -> int:
         """At most about this much memory is taken by the index."""
         return len(self) * (4 * self.held.n_features + 8) * 9 // 8
