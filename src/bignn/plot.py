@@ -4,10 +4,14 @@ from collections import defaultdict
 from typing import Any
 
 import pyarrow as pa
-from matplotlib import ticker
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
+
+try:
+    from matplotlib import ticker
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+except ImportError as error:
+    raise ImportError("A figure needs Matplotlib: pip install 'bignn[plot]'") from error
 
 Record = dict[str, Any]
 
