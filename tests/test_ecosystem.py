@@ -112,9 +112,11 @@ def test_metadata_reaches_fit():
     }
     with sklearn.config_context(enable_metadata_routing=True):
         estimator = BigNNClassifier().set_fit_request(**dict.fromkeys(metadata, True))
-        estimator.set_score_request(sample_weight=True)
+        pipeline = make_pipeline(estimator.set_score_request(sample_weight=True))
+        if hasattr(pipeline, "set_score_request"):  # before scikit-learn 1.8, a pipeline asks for itself
+            pipeline.set_score_request(sample_weight=True)
         found = cross_validate(
-            make_pipeline(estimator),
+            pipeline,
             X,
             y,
             cv=GroupKFold(2),
