@@ -17,6 +17,8 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 
 from bignn import BigNNClassifier
+from bignn.search import matrix
+from bignn.search.compiling import AMX, AVX512, FEATURES, VNNI
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -203,3 +205,24 @@ def test_the_oracle_agrees_with_other_builds(build):
     )
     assert built.strip() == "True"
     python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, **BUILDS[build])
+
+
+@linux
+@pytest.mark.skipif(
+    AMX or not (AVX512 and VNNI), reason="needs AVX-512 VNNI, and a real unit is tested as it is"
+)
+def test_the_oracle_agrees_with_an_emulated_matrix_unit():
+    tests = Path(__file__).parent
+    build = {
+        "NUMBA_CPU_FEATURES": ",".join(f"+{name}" for name in sorted(FEATURES | {"amx-tile", "amx-int8"})),
+        "PYTHONPATH": str(tests),
+    }
+    run = ["-m", "pytest", "-qxs", "-p", "no:cacheprovider", str(tests / "test_search.py"), "-k"]
+    python(*run, "matrix_unit or rule_out", "-p", "emulated_amx", **build)
+    python(*run, "rule_out", **build)  # the system refuses the unit here, and any use of it would be fatal
+
+
+@pytest.mark.skipif(not matrix.allowed(), reason="needs AMX")
+def test_the_matrix_unit_can_be_switched_off():
+    script = "from bignn.search.matrix import depth_for; print(depth_for(32))"
+    assert [python("-c", script, BIGNN_AMX=setting).strip() for setting in "10"] == ["16", "0"]

@@ -5,7 +5,9 @@ import pytest
 from naive import Naive
 from samples import KINDS, rows_and_queries
 
-from bignn.search import METRICS, Layout, Plan, Space
+from bignn.search import METRICS, Layout, Plan, Space, matrix
+from bignn.search.compiling import BYTE_PRODUCTS
+from bignn.search.hits import HITS
 from bignn.shards import Ensemble, Recipe, Rows
 from bignn.voting import Rule
 
@@ -44,6 +46,34 @@ def test_hard_rows(kind, plan):
         X, queries = rows_and_queries(kind, rng, int(rng.integers(600, 2500)), width, 7)
         scaling = rng.choice([0, 1e-3, 0.7, 1, 30], width) if rng.random() < 0.3 else None
         assert_exact(X, queries, int(k), plan, rng, metric, scaling, n_shards=int(rng.choice([1, 1, 4])))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_hard_rows_that_are_wide_enough_for_a_matrix_unit(kind):
+    rng = np.random.default_rng(list(KINDS).index(kind))
+    for metric, plan in [("euclidean", "bytes"), ("cosine", "bytes"), ("euclidean", "projected bytes")]:
+        width = int(rng.choice([61, 64, 65, 100, 128, 129, 197]))
+        X, queries = rows_and_queries(
+            kind, rng, int(rng.integers(600, 1500)), width, int(rng.integers(1, 40))
+        )
+        assert_exact(
+            X, queries, int(rng.choice([1, 9, 150])), plan, rng, metric, n_shards=int(rng.choice([1, 3]))
+        )
+
+
+@pytest.mark.parametrize("width", [18, 64, 100, 530])
+def test_bytes_rule_out_nearly_all_rows(width):
+    """A filter that let everything through would be exact too."""
+    X, queries = rows_and_queries("gaussian", np.random.default_rng(6), 10_000, width, 35)
+    space, rows = (
+        Space("euclidean", np.ones(width), 0),
+        Rows(X, np.arange(len(X)), np.zeros(len(X), np.int32)),
+    )
+    index = Ensemble.build(Recipe(space, Rule(1), 1), rows, Plan("scan", True), 1).packs[0].index(space, 1)
+    scan, asked, found = index.filter, np.arange(len(queries)), np.empty((len(queries), 1, 1), np.int32)
+    measuring = scan.search(index.table, index.frame.queries(queries), asked, 0, np.array([1]), found)[HITS]
+    assert measuring / len(queries) < 250 + len(X) / 20 * (4 + 0.13 * width)  # the price of a twentieth
+    assert bool(scan.blocks.depth) == (width > 60 and BYTE_PRODUCTS and matrix.allowed())
 
 
 @pytest.mark.parametrize("plan", PLANS)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bignn.search.compiling import VNNI, aligned, frozen, inline, kernel
 from bignn.search.frame import EPSILON, Frame, padded
+from bignn.search.matrix import depth_for
 from bignn.search.shortlist import add_gap, kth_least
 from bignn.search.vectors import (
     LANES,
@@ -49,6 +50,7 @@ class Blocks(NamedTuple):
     facts: np.ndarray
     frames: np.ndarray  # each block's centre, and the lows and highs of its box
     tiles: np.ndarray
+    depth: int  # of a step of the matrix unit, or 0
 
 
 def words_in_a_row(width: int, as_bytes: bool) -> int:
@@ -62,22 +64,21 @@ def build_blocks(
     facts["start"], facts["size"] = cuts[:-1], np.diff(cuts)
     counts = -(-facts["size"] // TILE)
     facts["tile"] = np.cumsum(counts) - counts
-    dtype = np.int32 if as_bytes else np.float32
-    tiles = aligned(counts.sum() * (words_in_a_row(frame.width, as_bytes) + 1) * TILE, dtype).reshape(
-        counts.sum(), -1
-    )
+    dtype, words = np.int32 if as_bytes else np.float32, words_in_a_row(frame.width, as_bytes)
+    depth = depth_for(words) if as_bytes else 0
+    tiles = aligned(counts.sum() * (padded(words, depth or 1) + 1) * TILE, dtype).reshape(counts.sum(), -1)
     frames = aligned(len(facts) * 3 * padded(frame.width), np.float32).reshape(len(facts), 3, -1)
     manhattan = frame.space.metric == "manhattan"
 
     def fill(group: np.ndarray) -> None:
         span = slice(cuts[group[0]], cuts[group[-1] + 1])
         points = frame.points(rows, runs[span] if len(runs) else np.arange(span.start, span.stop))
-        sizes, code = np.empty(len(points) + LANES, np.float32), np.empty(points.shape[1], dtype)
-        _fill(Blocks(facts, frames, tiles), group, points, manhattan, sizes, code)
+        sizes, code = np.empty(len(points) + LANES, np.float32), np.zeros(points.shape[1], dtype)
+        _fill(Blocks(facts, frames, tiles, depth), group, points, manhattan, sizes, code)
 
     jobs = cuts[:-1] * padded(frame.columns) >> 17
     run(fill, np.split(np.arange(len(facts)), 1 + np.flatnonzero(np.diff(jobs))), threads)
-    return Blocks(frozen(facts), frozen(frames), frozen(tiles))
+    return Blocks(frozen(facts), frozen(frames), frozen(tiles), depth)
 
 
 @inline

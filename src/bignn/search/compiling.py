@@ -22,6 +22,8 @@ AVX512 = {"avx512f", "avx512bw"} <= FEATURES
 VNNI = ("avx512vnni" if AVX512 else "avxvnni") in FEATURES
 #: Whether the scan may multiply bytes, with that instruction or with three of AVX2.
 BYTE_PRODUCTS = "avx2" in FEATURES and os.environ.get("BIGNN_INT8") != "0"
+#: Whether there is a matrix unit for bytes. Using it takes the system's consent too.
+AMX = AVX512 and VNNI and {"amx-tile", "amx-int8"} <= FEATURES
 
 #: Constants that LLVM folds into an inlined loop, which takes a branch out of it. Numba would compile a
 #: routine again for each of Python's own.

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bignn.search.blocks import CENTRE, UNSIGNED, Blocks, encode
-from bignn.search.compiling import inline, routine, spliced
+from bignn.search.compiling import AMX, aligned, inline, routine, spliced
 from bignn.search.distance import MANHATTAN, Table, measure
-from bignn.search.frame import EPSILON, Queries
+from bignn.search.frame import EPSILON, Queries, padded
+from bignn.search.matrix import multiply, shapes
 from bignn.search.shortlist import (
     Shortlists,
     admit,
@@ -24,13 +25,16 @@ from bignn.search.shortlist import (
 from bignn.search.tile import GROUP, scores
 from bignn.search.vectors import (
     LANES,
+    MATRIX_GROUP,
     TILE,
     count_bits,
     folded_maximum,
     holds_bytes,
+    load_tile,
     lowest_bit,
     maximum,
     prefetch,
+    spread,
 )
 
 #: Hits are measured in batches of between these sizes: long ones are cheap, and short ones tighten the reach.
@@ -55,20 +59,26 @@ class Desk(NamedTuple):
     distances: np.ndarray
     slots: np.ndarray  # rows: those not finished, their home blocks, and those near the block in hand
     work: np.ndarray  # counts of blocks tested, tiles scored and rows measured
+    shapes: np.ndarray  # of the matrix unit's registers
+    products: np.ndarray  # that it found
 
 
-def new_desk(width: int, dtype: np.dtype, slots: int) -> Desk:
+def new_desk(blocks: Blocks, slots: int) -> Desk:
+    group, dtype = MATRIX_GROUP if blocks.depth else GROUP, blocks.tiles.dtype
+    pitch = padded(blocks.tiles.shape[1] // TILE - 1) | LANES  # an odd number of lines spreads over the cache
     return Desk(
-        codes=np.zeros((GROUP, width), dtype),
-        terms=np.empty((GROUP, 3)),
-        floors=np.empty(GROUP, dtype),
-        masks=np.empty((_MOST_HITS, GROUP + 1), np.int64),
-        points=np.empty((GROUP, _MOST_HITS + 2 * TILE), np.int32),
-        rows=np.empty((GROUP, _MOST_HITS + TILE), np.int32),
-        counts=np.empty(GROUP, np.int64),
+        codes=aligned(group * pitch, dtype).reshape(group, pitch),
+        terms=np.empty((group, 3)),
+        floors=np.empty(group, dtype),
+        masks=np.empty((_MOST_HITS, group + 1), np.int64),
+        points=np.empty((group, _MOST_HITS + 2 * TILE), np.int32),
+        rows=np.empty((group, _MOST_HITS + TILE), np.int32),
+        counts=np.empty(group, np.int64),
         distances=np.empty(_MOST_HITS + TILE),
         slots=np.empty((3, slots), np.int64),
         work=np.zeros(3, np.int64),
+        shapes=shapes(blocks.depth),
+        products=aligned(group * TILE, dtype),
     )
 
 
@@ -82,29 +92,56 @@ def _floor(block: Any, terms: np.ndarray, reach: float, width: int, metric: int,
     return max(floor + UNSIGNED * sum_ - 2, -_HIGHEST) if as_bytes else floor
 
 
+@inline
+def _mark(tile: np.ndarray, desk: Desk, manhattan: bool, masks: np.ndarray) -> int:
+    """Count the scores that reach their floors and, if there are any, write each query's as a mask."""
+    floors = desk.floors
+    a, b, c, d, e, f = scores(tile, desk.codes, manhattan)
+    # One comparison for all: without AVX-512, making bits of each would cost as much as scoring.
+    best = maximum(folded_maximum(a) - floors[0], folded_maximum(b) - floors[1])
+    best = maximum(best, maximum(folded_maximum(c) - floors[2], folded_maximum(d) - floors[3]))
+    hits = 0
+    if maximum(best, maximum(folded_maximum(e) - floors[4], folded_maximum(f) - floors[5])) >= 0:
+        masks[0], masks[1], masks[2] = a >= floors[0], b >= floors[1], c >= floors[2]
+        masks[3], masks[4], masks[5] = d >= floors[3], e >= floors[4], f >= floors[5]
+        for member in range(GROUP):
+            hits += count_bits(masks[member])
+    return hits
+
+
+@inline
+def _mark_by_matrices(tile: np.ndarray, desk: Desk, depth: int, masks: np.ndarray) -> int:
+    """As `_mark`, for the larger group that the matrix unit takes."""
+    multiply(tile, desk.codes, depth, desk.products)
+    floors, biases, best, hits = desk.floors, load_tile(tile, 0), spread(desk.floors.dtype.type(-1)), 0
+    for member in range(MATRIX_GROUP):
+        best = maximum(
+            best, folded_maximum(load_tile(desk.products, member * TILE) + biases) - floors[member]
+        )
+    if best >= 0:
+        for member in range(MATRIX_GROUP):
+            masks[member] = load_tile(desk.products, member * TILE) + biases >= floors[member]
+            hits += count_bits(masks[member])
+    return hits
+
+
 @routine
 def _find_hits(
-    tiles: np.ndarray, first: int, end: int, stride: int, desk: Desk, most: int, manhattan: bool
+    tiles: np.ndarray, depth: int, first: int, end: int, stride: int, desk: Desk, most: int, manhattan: bool
 ) -> Any:
     """Note the tiles in which a score reaches its floor, until there are `most` hits.
 
     Returns the tile to go on from, and how many were noted.
     """
-    floors, noted, hits = desk.floors, 0, 0
-    tile = first
+    tile, noted, hits = first, 0, 0
     while tile < end and hits < most:
-        a, b, c, d, e, f = scores(tiles[tile], desk.codes, manhattan)
-        # One comparison for all: without AVX-512, making bits of each would cost as much as scoring.
-        best = maximum(folded_maximum(a) - floors[0], folded_maximum(b) - floors[1])
-        best = maximum(best, maximum(folded_maximum(c) - floors[2], folded_maximum(d) - floors[3]))
-        if maximum(best, maximum(folded_maximum(e) - floors[4], folded_maximum(f) - floors[5])) >= 0:
-            masks = desk.masks[np.uint64(noted)]
-            masks[0], masks[1], masks[2] = a >= floors[0], b >= floors[1], c >= floors[2]
-            masks[3], masks[4], masks[5] = d >= floors[3], e >= floors[4], f >= floors[5]
-            masks[GROUP] = tile
-            noted += 1
-            for member in range(GROUP):
-                hits += count_bits(masks[member])
+        masks = desk.masks[np.uint64(noted)]
+        if AMX and holds_bytes(tiles) and depth:
+            more = _mark_by_matrices(tiles[tile], desk, depth, masks)
+        else:
+            more = _mark(tiles[tile], desk, manhattan, masks)
+        if more:
+            masks[-1], noted, hits = tile, noted + 1, hits + more
         tile += stride
     return tile, noted
 
@@ -114,7 +151,7 @@ def _list_hits(masks: np.ndarray, member: int, block: Any, points: np.ndarray) -
     """Write the points that one query hit, and count them."""
     count = 0
     for noted in range(len(masks)):
-        mask, start = masks[noted, member], block.start + (masks[noted, GROUP] - block.tile) * TILE
+        mask, start = masks[noted, member], block.start + (masks[noted, -1] - block.tile) * TILE
         at, count = np.uint64(count), count + count_bits(mask)
         while True:  # a few at a time, needed or not, so that the branch is foreseen
             for _ in range(3):
@@ -170,7 +207,7 @@ def scan_block(
     """Offer a group of slots the rows of a block's tiles whose numbers are multiples of `stride`."""
     block, centre, tiles = blocks.facts[number], blocks.frames[number, CENTRE], blocks.tiles
     manhattan, row_bytes = table.metric == MANHATTAN, len(table.scaling) * table.itemsize
-    for member in range(GROUP):
+    for member in range(len(desk.floors)):
         desk.floors[member] = _HIGHEST if holds_bytes(tiles) else np.inf
     for member in range(len(group)):
         point, terms = queries.points[lists.states[group[member]].query], desk.terms[member]
@@ -184,7 +221,7 @@ def scan_block(
         for member in range(len(group)):
             reach, terms = lists.states[group[member]].reach, desk.terms[member]
             desk.floors[member] = _floor(block, terms, reach, len(centre), table.metric, holds_bytes(tiles))
-        tile, noted = _find_hits(tiles, tile, end, stride, desk, patience, manhattan)
+        tile, noted = _find_hits(tiles, blocks.depth, tile, end, stride, desk, patience, manhattan)
         if not noted:
             break
         for member in range(len(group)):

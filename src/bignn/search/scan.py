@@ -25,8 +25,10 @@ from bignn.search.tile import GROUP
 from bignn.search.vectors import (
     LANES,
     TILE,
+    claim_matrices,
     load,
     maximum,
+    release_matrices,
     spread,
     total,
 )
@@ -55,7 +57,7 @@ class Scan(NamedTuple):
         """Fill `found`, and return the work of each kind, in about nanoseconds."""
         width, (_, size), dtype = queries.points.shape[1], self.blocks.tiles.shape, self.blocks.tiles.dtype
         slots = min(len(asking), _SLOTS)
-        desk, lists = new_desk(width, dtype, slots), shortlists(slots, found.shape[2])
+        desk, lists = new_desk(self.blocks, slots), shortlists(slots, found.shape[2])
         prices = (
             13 + 0.3 * width,
             (1 + size / TILE * _WORD_PRICES[dtype.kind]),
@@ -138,8 +140,8 @@ def _sweep(
                 near[visitors] = slot
                 visitors += (to_box <= state.reach) & (to_centre <= as_value(ball, table.metric))
                 desk.work[TESTS] += 1
-        for at in range(0, visitors, GROUP):
-            group = near[at : min(at + GROUP, visitors)]
+        for at in range(0, visitors, len(desk.codes)):
+            group = near[at : min(at + len(desk.codes), visitors)]
             scan_block(scan.blocks, scan.runs, block, stride, group, table, queries, lists, desk)
         desk.work[TILES] += visitors * tiles
 
@@ -161,6 +163,8 @@ def _search(
 
     The guess comes from earlier segments or, with a `stride` above 1, from that sample of the tiles.
     """
+    if scan.blocks.depth:  # at each call, since other libraries use the unit too
+        claim_matrices(desk.shapes, 0)
     for j in range(len(ks)):
         slots = desk.slots[0][: len(asking)]
         sampling = stride > 1 and guessed_reach(queries, asking[0], table.metric) == INFINITY
@@ -179,3 +183,5 @@ def _search(
                     begin(lists, slot, asking[slot], ks[j], guess)
                     slots[missed], missed = slot, missed + 1
             slots, sampling = slots[:missed], False
+    if scan.blocks.depth:
+        release_matrices()

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from bignn.search.compiling import AVX512, CHECKED, VNNI
+from bignn.search.compiling import AMX, AVX512, CHECKED, VNNI
 
 LANES = 16
 #: Rows in a tile of the scan. Six sums of that many fill 24 of the 32 registers of AVX-512 and of NEON,
@@ -22,6 +22,8 @@ LANES = 16
 TILE = 64 if AVX512 else 16
 #: Partial sums of the deciding distance.
 SUMS = 8
+#: Queries in a register of the matrix unit.
+MATRIX_GROUP = 16
 
 _I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 
@@ -66,12 +68,10 @@ class _Call:
     def pieces(self, vector: Any, lanes: int) -> list[Any]:
         return [self.pick(vector, range(at, at + lanes)) for at in range(0, vector.type.count, lanes)]
 
-    def address(self, kind: Any, size: Any) -> Any:
-        """A pointer to `size` items of the array in argument 0, from the index in argument 1."""
-        array, index = (
-            self.context.make_array(self.kinds[0])(self.context, self.ir, self.values[0]),
-            self.scalar(1),
-        )
+    def address(self, kind: Any, size: Any, argument: int = 0) -> Any:
+        """A pointer to `size` items of the array in an argument, from the index in the next."""
+        array = self.context.make_array(self.kinds[argument])(self.context, self.ir, self.values[argument])
+        index = self.scalar(argument + 1)
         if CHECKED:
             for item in (index, self.ir.add(index, self.ir.sub(size, _I64(1)))):
                 cgutils.do_boundscheck(self.context, self.ir, item, array.nitems)
@@ -83,6 +83,11 @@ class _Call:
     def llvm(self, name: str, result: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, f"llvm.{name}"), arguments)
+
+    def matrix(self, name: str, *arguments: Any) -> None:
+        """An instruction of the matrix unit. Without one it is never reached, and would not compile."""
+        if AMX:
+            self.llvm(f"x86.{name}", ir.VoidType(), *arguments)
 
     def lanewise(self, name: str) -> Any:
         vectors = [self.vector(argument) for argument in range(len(self.values))]
@@ -405,3 +410,44 @@ def low_bits(call: _Call) -> Any:
 def holds_bytes(call: _Call) -> Any:
     """holds_bytes(words): a constant, so the branch not taken is compiled away."""
     return _I1(isinstance(call.kinds[0].dtype, types.Integer))
+
+
+# The matrix unit has eight registers, of up to 16 lines of 64 bytes. The first four hold a tile's sums.
+_SUM_REGISTERS, _QUERY_REGISTER, _ROW_REGISTERS = range(4), 4, (5, 6, 7, 5)
+
+
+@_primitive(_nothing)
+def claim_matrices(call: _Call) -> None:
+    """claim_matrices(bytes, index): give this thread's registers the shapes described there."""
+    call.matrix("ldtilecfg", call.address(_I8, _I64(64)))
+
+
+@_primitive(_nothing)
+def release_matrices(call: _Call) -> None:
+    call.matrix("tilerelease")
+
+
+@_primitive(_nothing)
+def clear_matrices(call: _Call) -> None:
+    for register in _SUM_REGISTERS:
+        call.matrix("tilezero", _I8(register))
+
+
+@_primitive(_nothing)
+def add_matrix_products(call: _Call) -> None:
+    """add_matrix_products(tile, index, queries, index, words a query, depth): bytes as in `add_product`."""
+    builder, pitch, depth = call.ir, call.scalar(4), call.scalar(5)
+    rows = call.address(_I8, builder.mul(depth, _I64(TILE)))
+    queries = call.address(_I8, builder.add(builder.mul(pitch, _I64(MATRIX_GROUP - 1)), depth), 2)
+    call.matrix("tileloadd64", _I8(_QUERY_REGISTER), queries, builder.mul(pitch, _I64(4)))
+    for sums, register in zip(_SUM_REGISTERS, _ROW_REGISTERS, strict=True):
+        call.matrix("tileloadd64", _I8(register), builder.gep(rows, [_I64(64 * sums)]), _I64(4 * TILE))
+        call.matrix("tdpbsud", _I8(sums), _I8(_QUERY_REGISTER), _I8(register))
+
+
+@_primitive(_nothing)
+def store_matrices(call: _Call) -> None:
+    """store_matrices(array, index): TILE sums for each of MATRIX_GROUP queries."""
+    target = call.address(_I8, _I64(MATRIX_GROUP * TILE))
+    for sums in _SUM_REGISTERS:
+        call.matrix("tilestored64", _I8(sums), call.ir.gep(target, [_I64(64 * sums)]), _I64(4 * TILE))
