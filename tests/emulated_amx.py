@@ -20,6 +20,7 @@ SLOTS, RIP = (13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7), 16
 #: By opcode and prefix.
 NAMES = {(0x49, 0): "ldtilecfg", (0x49, 3): "tilezero", (0x4B, 3): "tileloadd", (0x4B, 2): "tilestored"}
 NAMES |= {(0x5E, prefix): "tdpb" + signs + "d" for prefix, signs in enumerate(["uu", "us", "su", "ss"])}
+NAMES[0x5C, 2] = "tdpbf16ps"
 BYTES = {"s": np.int8, "u": np.uint8}
 
 executed = Counter()
@@ -56,12 +57,24 @@ def configure(config):
     unit.tiles = [np.zeros(shape, np.uint8) for shape in zip(heights, widths, strict=True)]
 
 
+def flushed(numbers):
+    """The unit takes subnormal numbers for zero."""
+    return numbers * ~(np.abs(numbers) < 2.0**-126)
+
+
 def multiply(name, sums, left, right):
     assert len({id(sums), id(left), id(right)}) == 3
     assert sums.shape == (len(left), right.shape[1]) and left.shape[1] == 4 * len(right)
-    left, right = left.view(BYTES[name[4]]), right.view(BYTES[name[5]])
-    columns = right.reshape(len(right), -1, 4).transpose(0, 2, 1).reshape(left.shape[1], -1)
-    sums.view(np.int32)[:] += left.astype(np.int32) @ columns
+    if name == "tdpbf16ps":
+        left, right = (
+            flushed((t.view(np.uint16).astype(np.uint32) << 16).view(np.float32)) for t in (left, right)
+        )
+        sums = sums.view(np.float32)
+    else:
+        left, right = left.view(BYTES[name[4]]).astype(np.int32), right.view(BYTES[name[5]])
+        sums = sums.view(np.int32)
+    columns = right.reshape(len(right), sums.shape[1], -1).transpose(0, 2, 1).reshape(left.shape[1], -1)
+    sums[:] = flushed(sums + np.einsum("ij,jk", left, columns))
 
 
 def execute(registers):
@@ -113,4 +126,6 @@ def emulating():
     install()
     matrix.allowed = lambda: True
     yield
-    assert executed["tdpbsud"] and executed["ldtilecfg"] == executed["tilerelease"], executed
+    assert (
+        executed["tdpbsud"] and executed["tdpbf16ps"] and executed["ldtilecfg"] == executed["tilerelease"]
+    ), executed

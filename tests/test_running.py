@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV
 
 from bignn import BigNNClassifier
 from bignn.search import matrix
-from bignn.search.compiling import AMX, AVX512, FEATURES, VNNI
+from bignn.search.compiling import AMX, FEATURES, HALF_PRODUCTS, VNNI
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -209,17 +209,20 @@ def test_the_oracle_agrees_with_other_builds(build):
 
 @linux
 @pytest.mark.skipif(
-    AMX or not (AVX512 and VNNI), reason="needs AVX-512 VNNI, and a real unit is tested as it is"
+    AMX or not (VNNI and HALF_PRODUCTS),
+    reason="needs AVX-512 VNNI and BF16, and a real unit is tested as it is",
 )
 def test_the_oracle_agrees_with_an_emulated_matrix_unit():
     tests = Path(__file__).parent
     build = {
-        "NUMBA_CPU_FEATURES": ",".join(f"+{name}" for name in sorted(FEATURES | {"amx-tile", "amx-int8"})),
+        "NUMBA_CPU_FEATURES": ",".join(
+            f"+{name}" for name in sorted(FEATURES | {"amx-tile", "amx-int8", "amx-bf16"})
+        ),
         "PYTHONPATH": str(tests),
     }
     run = ["-m", "pytest", "-qxs", "-p", "no:cacheprovider", str(tests / "test_search.py"), "-k"]
-    python(*run, "matrix_unit or rule_out", "-p", "emulated_amx", **build)
-    python(*run, "rule_out", **build)  # the system refuses the unit here, and any use of it would be fatal
+    python(*run, "wide", "-p", "emulated_amx", **build)
+    python(*run, "ruled_out", **build)  # the system refuses the unit here, and any use of it would be fatal
 
 
 @pytest.mark.skipif(not matrix.allowed(), reason="needs AMX")

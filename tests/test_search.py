@@ -5,9 +5,9 @@ import pytest
 from naive import Naive
 from samples import KINDS, rows_and_queries
 
-from bignn.search import METRICS, Layout, Plan, Space, matrix
-from bignn.search.compiling import BYTE_PRODUCTS
-from bignn.search.hits import HITS
+from bignn.search import METRICS, Layout, Plan, Space, matrix, scan
+from bignn.search.hits import HITS, new_desk
+from bignn.search.vectors import MATRIX_GROUP
 from bignn.shards import Ensemble, Recipe, Rows
 from bignn.voting import Rule
 
@@ -49,31 +49,44 @@ def test_hard_rows(kind, plan):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_hard_rows_that_are_wide_enough_for_a_matrix_unit(kind):
+def test_hard_wide_rows(kind):
+    """These are scored in halves, or on a matrix unit, where the processor can."""
     rng = np.random.default_rng(list(KINDS).index(kind))
-    for metric, plan in [("euclidean", "bytes"), ("cosine", "bytes"), ("euclidean", "projected bytes")]:
-        width = int(rng.choice([61, 64, 65, 100, 128, 129, 197]))
+    for plan in PLANS[1:]:
+        width, k = int(rng.choice([61, 64, 65, 100, 128, 129, 197])), int(rng.choice([1, 9, 150]))
         X, queries = rows_and_queries(
-            kind, rng, int(rng.integers(600, 1500)), width, int(rng.integers(1, 40))
+            kind, rng, int(rng.integers(600, 1200)), width, int(rng.integers(1, 24))
         )
-        assert_exact(
-            X, queries, int(rng.choice([1, 9, 150])), plan, rng, metric, n_shards=int(rng.choice([1, 3]))
-        )
+        metric = str(rng.choice(["euclidean", "euclidean", "cosine"]))
+        assert_exact(X, queries, k, plan, rng, metric, n_shards=int(rng.choice([1, 3])))
 
 
+@pytest.mark.parametrize("plan", ["floats", "bytes"])
+def test_wide_rows_whose_rounding_errors_all_point_one_way(plan):
+    """Equal columns make the errors add up to their bound, and rows that nearly tie leave no slack."""
+    rng = np.random.default_rng(7)
+    for place in 1 + np.linspace(0, 1 / 64, 9) + 1e-4:  # across a step of the codes
+        along = np.concatenate([place + 1e-4 * rng.random(300), 2 + 1e-4 * rng.random(20), [901.7]])
+        X = np.outer(rng.permutation(np.append(along, -along)), np.ones(64))
+        assert_exact(X, np.outer(np.append(0, rng.uniform(-1.4, 1.4, 15)), np.ones(64)), 3, plan, rng)
+
+
+@pytest.mark.parametrize("as_bytes", [True, False])
 @pytest.mark.parametrize("width", [18, 64, 100, 530])
-def test_bytes_rule_out_nearly_all_rows(width):
+def test_narrow_or_wide_most_rows_are_ruled_out(width, as_bytes, monkeypatch):
     """A filter that let everything through would be exact too."""
-    X, queries = rows_and_queries("gaussian", np.random.default_rng(6), 10_000, width, 35)
-    space, rows = (
-        Space("euclidean", np.ones(width), 0),
+    desks = []
+    monkeypatch.setattr(scan, "new_desk", lambda *needs: desks.append(new_desk(*needs)) or desks[-1])
+    X, queries = rows_and_queries("gaussian", np.random.default_rng(6), 6000, width, 17)
+    rows, space = (
         Rows(X, np.arange(len(X)), np.zeros(len(X), np.int32)),
+        Space("euclidean", np.ones(width), 0),
     )
-    index = Ensemble.build(Recipe(space, Rule(1), 1), rows, Plan("scan", True), 1).packs[0].index(space, 1)
-    scan, asked, found = index.filter, np.arange(len(queries)), np.empty((len(queries), 1, 1), np.int32)
-    measuring = scan.search(index.table, index.frame.queries(queries), asked, 0, np.array([1]), found)[HITS]
-    assert measuring / len(queries) < 250 + len(X) / 20 * (4 + 0.13 * width)  # the price of a twentieth
-    assert bool(scan.blocks.depth) == (width > 60 and BYTE_PRODUCTS and matrix.allowed())
+    Ensemble.build(Recipe(space, Rule(1), 1), rows, Plan("scan", as_bytes), 1).answer(
+        queries, "nearest", 1, k=1
+    )
+    assert 0 < sum(desk.work[HITS] for desk in desks) < len(queries) * len(X) / 20
+    assert (len(desks[0].codes) == MATRIX_GROUP) == (width > 60 and matrix.allowed())
 
 
 @pytest.mark.parametrize("plan", PLANS)

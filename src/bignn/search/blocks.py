@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bignn.search.compiling import VNNI, aligned, frozen, inline, kernel
+from bignn.search.compiling import HALF_PRODUCTS, VNNI, aligned, frozen, inline, kernel
 from bignn.search.frame import EPSILON, Frame, padded
 from bignn.search.matrix import depth_for
 from bignn.search.shortlist import add_gap, kth_least
+from bignn.search.tile import HALVES, MINIMA, PRODUCTS, in_halves
 from bignn.search.vectors import (
     LANES,
     TILE,
@@ -22,6 +23,7 @@ from bignn.search.vectors import (
     spread,
     store,
     store_codes,
+    store_halves,
     total,
 )
 from bignn.threads import run
@@ -31,6 +33,10 @@ from bignn.threads import run
 LEVELS, UNSIGNED = (127, 128) if VNNI else (90, 91)
 #: Sums of this many products of bytes stay within 30 bits.
 MOST_BYTES = 16384
+#: Halves keep 8 bits of a number. That tells rows apart if they have this many columns.
+_LEAST_HALVES = 32
+#: The most that rounding to halves moves a code, relative to its length.
+HALF_ROUNDING = 2.0**-8
 
 CENTRE, LOWS, HIGHS = range(3)
 
@@ -50,11 +56,13 @@ class Blocks(NamedTuple):
     facts: np.ndarray
     frames: np.ndarray  # each block's centre, and the lows and highs of its box
     tiles: np.ndarray
+    form: int  # of the words, if they are floats
     depth: int  # of a step of the matrix unit, or 0
 
 
-def words_in_a_row(width: int, as_bytes: bool) -> int:
-    return padded(width, 4) // 4 if as_bytes else width
+def columns_in_a_word(frame_width: int, metric: str, as_bytes: bool) -> int:
+    halved = HALF_PRODUCTS and frame_width >= _LEAST_HALVES and metric != "manhattan"
+    return 4 if as_bytes else 2 if halved else 1
 
 
 def build_blocks(
@@ -64,26 +72,27 @@ def build_blocks(
     facts["start"], facts["size"] = cuts[:-1], np.diff(cuts)
     counts = -(-facts["size"] // TILE)
     facts["tile"] = np.cumsum(counts) - counts
-    dtype, words = np.int32 if as_bytes else np.float32, words_in_a_row(frame.width, as_bytes)
-    depth = depth_for(words) if as_bytes else 0
+    columns = columns_in_a_word(frame.width, frame.space.metric, as_bytes)
+    dtype, words = np.int32 if as_bytes else np.float32, -(-frame.width // columns)
+    form = MINIMA if frame.space.metric == "manhattan" else HALVES if columns == 2 else PRODUCTS
+    depth = depth_for(words) if columns > 1 else 0
     tiles = aligned(counts.sum() * (padded(words, depth or 1) + 1) * TILE, dtype).reshape(counts.sum(), -1)
     frames = aligned(len(facts) * 3 * padded(frame.width), np.float32).reshape(len(facts), 3, -1)
-    manhattan = frame.space.metric == "manhattan"
 
     def fill(group: np.ndarray) -> None:
         span = slice(cuts[group[0]], cuts[group[-1] + 1])
         points = frame.points(rows, runs[span] if len(runs) else np.arange(span.start, span.stop))
         sizes, code = np.empty(len(points) + LANES, np.float32), np.zeros(points.shape[1], dtype)
-        _fill(Blocks(facts, frames, tiles, depth), group, points, manhattan, sizes, code)
+        _fill(Blocks(facts, frames, tiles, form, depth), group, points, sizes, code)
 
     jobs = cuts[:-1] * padded(frame.columns) >> 17
     run(fill, np.split(np.arange(len(facts)), 1 + np.flatnonzero(np.diff(jobs))), threads)
-    return Blocks(frozen(facts), frozen(frames), frozen(tiles), depth)
+    return Blocks(frozen(facts), frozen(frames), frozen(tiles), form, depth)
 
 
 @inline
 def encode(
-    point: np.ndarray, centre: np.ndarray, gain: float, offset: int, manhattan: bool, code: np.ndarray
+    point: np.ndarray, centre: np.ndarray, gain: float, offset: int, form: int, code: np.ndarray
 ) -> Any:
     """Write a point's code. Returns the code's size as a value, its sum, and how far rounding moved it.
 
@@ -91,18 +100,20 @@ def encode(
     """
     sizes = sums = errors = spread(np.float32(0))
     for column in range(0, len(centre), LANES):
-        values = load(point, column) - load(centre, column)
+        values = unrounded = load(point, column) - load(centre, column)
         if holds_bytes(code):
             unrounded = minimum(maximum(values * gain, -LEVELS), LEVELS)
             values = rounded(unrounded)
-            errors = add_product(errors, values - unrounded, values - unrounded)
-        sizes, sums = add_gap(sizes, values, manhattan), sums + values
-        store_codes(code, column, values + offset if holds_bytes(code) else values)
-    error = (
-        np.sqrt(total(errors)) * 1.01 + 2 * LEVELS * EPSILON * np.sqrt(len(centre))
-        if holds_bytes(code)
-        else 0.0
-    )
+            store_codes(code, column, values + offset)
+        elif in_halves(code, form):
+            coarse = values * (2**16 + 1)  # Veltkamp's way of rounding off 16 bits
+            values = coarse - (coarse - values)
+            store_halves(code, column, values)
+        else:
+            store_codes(code, column, values)
+        errors = add_product(errors, values - unrounded, values - unrounded)
+        sizes, sums = add_gap(sizes, values, form == MINIMA), sums + values
+    error = np.sqrt(total(errors)) * 1.01 + holds_bytes(code) * 2 * LEVELS * EPSILON * np.sqrt(len(centre))
     return np.float64(total(sizes)), np.float64(total(sums)), error
 
 
@@ -131,10 +142,10 @@ def _fill(
     blocks: Blocks,
     group: np.ndarray,
     all_points: np.ndarray,
-    manhattan: bool,
     sizes: np.ndarray,
     code: np.ndarray,
 ) -> None:
+    manhattan = blocks.form == MINIMA
     for number in group:
         block, frame = blocks.facts[number], blocks.frames[number]
         points = all_points[block.start - blocks.facts[group[0]].start :][: block.size]
@@ -155,7 +166,7 @@ def _fill(
         block.gain = np.float32(2 * LEVELS / max(side, 2.0**-40)) if holds_bytes(code) else 1.0
 
         for row in range(block.size):
-            size, sum_, error = encode(points[row], centre, block.gain, np.int64(UNSIGNED), manhattan, code)
+            size, sum_, error = encode(points[row], centre, block.gain, np.int64(UNSIGNED), blocks.form, code)
             tile = blocks.tiles[block.tile + row // TILE]
             tile[row % TILE] = -(sum_ if manhattan else size) / 2
             for word in range(1, len(tile) // TILE):

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from bignn.search.blocks import columns_in_a_word
 from bignn.search.distance import Space, searchable
 from bignn.search.frame import leading_axes, scattered
 from bignn.search.index import SHORT_SEGMENT, Index, Plan, arrange
@@ -81,9 +82,10 @@ def choose_plan(space: Space, rows: np.ndarray, size: int, k: int, algorithm: st
     for directions in [None] if axes is None else [axes, None]:
         coarse = Plan("scan", True, directions)
         if coarse.uses_bytes(space):
-            # Floats take four times the tiles' work, and can at best save that of the rows measured.
+            # Finer codes take more of the tiles' work, and can at best save that of the rows measured.
             tiles, measuring = attempt(coarse)[-2:]
-            if measuring < 6 * tiles:
+            width = space.width if directions is None else len(directions)
+            if measuring < 2 * tiles * (4 / columns_in_a_word(width, space.metric, False) - 1):
                 continue
         attempt(Plan("scan", False, directions))
     # In a close race the tree wins: unlike the scan, it is as quick for a few queries as for many.

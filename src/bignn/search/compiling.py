@@ -1,7 +1,6 @@
 """How kernels are compiled and cached, and what the processor offers them."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,10 +19,12 @@ CHECKED = bool(_settings["BOUNDSCHECK"])
 AVX512 = {"avx512f", "avx512bw"} <= FEATURES
 #: Whether one instruction multiplies and adds four pairs of bytes in each lane.
 VNNI = ("avx512vnni" if AVX512 else "avxvnni") in FEATURES
-#: Whether the scan may multiply bytes, with that instruction or with three of AVX2.
-BYTE_PRODUCTS = "avx2" in FEATURES and os.environ.get("BIGNN_INT8") != "0"
-#: Whether there is a matrix unit for bytes. Using it takes the system's consent too.
-AMX = AVX512 and VNNI and {"amx-tile", "amx-int8"} <= FEATURES
+#: Whether the scan can multiply bytes, with that instruction or with three of AVX2.
+BYTE_PRODUCTS = "avx2" in FEATURES
+#: Whether one instruction multiplies and adds two pairs of halves (bfloat16) in each lane.
+HALF_PRODUCTS = AVX512 and "avx512bf16" in FEATURES
+#: Whether there is a matrix unit for both. Using it takes the system's consent too.
+AMX = VNNI and HALF_PRODUCTS and {"amx-tile", "amx-int8", "amx-bf16"} <= FEATURES
 
 #: Constants that LLVM folds into an inlined loop, which takes a branch out of it. Numba would compile a
 #: routine again for each of Python's own.

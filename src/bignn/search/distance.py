@@ -85,19 +85,18 @@ scramble_one = inline(scramble)
 
 
 @inline
-def _columns(table: Table, row: int, column: int) -> Any:
-    """SUMS values of a row from that column on, their weights, and how many of them exist."""
-    width = len(table.scaling)
-    count = min(SUMS, width - column)
-    values = load_numbers(table.data, (row * width + column) * table.itemsize, count, table.itemsize)
-    return values, load_numbers(table.scaling, column, count, 8), count
+def _columns(table: Table, row: int, column: int, count: int) -> Any:
+    """`count` values of a row from that column on, and their weights."""
+    start = (row * len(table.scaling) + column) * table.itemsize
+    values = load_numbers(table.data, start, count, table.itemsize)
+    return values, load_numbers(table.scaling, column, count, 8)
 
 
 @inline
 def _inverse_length(table: Table, row: int) -> float:
     sums = spread(0.0)
     for column in range(0, len(table.scaling), SUMS):
-        values, weights, _ = _columns(table, row, column)
+        values, weights = _columns(table, row, column, min(SUMS, len(table.scaling) - column))
         scaled = values * weights
         sums = sums + scaled * scaled
     squared = total(sums)
@@ -114,8 +113,8 @@ def _directions(table: Table, rows: np.ndarray, directions: np.ndarray) -> None:
 
 
 @inline
-def _term(table: Table, row: int, inverse: float, query: np.ndarray, column: int) -> Any:
-    values, weights, count = _columns(table, row, column)
+def _term(table: Table, row: int, inverse: float, query: np.ndarray, column: int, count: int) -> Any:
+    values, weights = _columns(table, row, column, count)
     asked = load_numbers(query, column, count, 8)
     gaps = values * weights * inverse - asked if table.metric == COSINE else (values - asked) * weights
     return absolute(gaps) if table.metric == MANHATTAN else gaps * gaps
@@ -124,17 +123,20 @@ def _term(table: Table, row: int, inverse: float, query: np.ndarray, column: int
 @inline
 def _measure_pairs(table: Table, query: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> None:
     """Two rows at a time, because each sum waits for its last addition."""
+    rest = len(table.scaling) % SUMS  # apart from the others, since loads of a part are slow
+    whole = len(table.scaling) - rest
     for at in range(0, len(rows), 2):
         second = min(at + 1, len(rows) - 1)
         a, b, of_a, of_b = np.int64(rows[at]), np.int64(rows[second]), 1.0, 1.0
         if table.metric == COSINE:
             of_a, of_b = _inverse_length(table, a), _inverse_length(table, b)
         to_a = to_b = spread(0.0)
-        for column in range(0, len(table.scaling), SUMS):
-            to_a, to_b = (
-                to_a + _term(table, a, of_a, query, column),
-                to_b + _term(table, b, of_b, query, column),
-            )
+        for column in range(0, whole, SUMS):
+            to_a = to_a + _term(table, a, of_a, query, column, np.int64(SUMS))
+            to_b = to_b + _term(table, b, of_b, query, column, np.int64(SUMS))
+        if rest:
+            to_a = to_a + _term(table, a, of_a, query, whole, rest)
+            to_b = to_b + _term(table, b, of_b, query, whole, rest)
         distances[np.uint64(at)], distances[np.uint64(second)] = total(to_a), total(to_b)
         if table.metric == COSINE:
             for place, inverse in ((at, of_a), (second, of_b)):
@@ -142,16 +144,19 @@ def _measure_pairs(table: Table, query: np.ndarray, rows: np.ndarray, distances:
                     distances[place] = 0.0 if inverse == 0.0 and query[-1] == 1.0 else 2.0
 
 
+@inline
+def _euclidean(table: Table, itemsize: int) -> Table:
+    """The same table with constants in it, which take the branches out of the loop."""
+    return Table(table.data, itemsize, np.int64(EUCLIDEAN), table.scaling, table.ids, table.salt)
+
+
 @routine
 def measure(table: Table, query: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> None:
     """The deciding distances from a prepared query: column j adds to partial sum j mod 8, with no fusing."""
-    if table.metric == EUCLIDEAN and table.itemsize == 4:  # as constants, these take branches out of the loop
-        _measure_pairs(
-            Table(table.data, np.int64(4), np.int64(EUCLIDEAN), table.scaling, table.ids, table.salt),
-            query,
-            rows,
-            distances,
-        )
+    if table.metric == EUCLIDEAN and table.itemsize == 4:
+        _measure_pairs(_euclidean(table, np.int64(4)), query, rows, distances)
+    elif table.metric == EUCLIDEAN and table.itemsize == 1:
+        _measure_pairs(_euclidean(table, np.int64(1)), query, rows, distances)
     else:
         _measure_pairs(table, query, rows, distances)
 

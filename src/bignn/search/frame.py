@@ -10,7 +10,7 @@ import numpy as np
 
 from bignn.search.compiling import aligned, frozen, kernel
 from bignn.search.distance import Space, scramble, searchable
-from bignn.search.tile import GROUP, scores
+from bignn.search.tile import GROUP, PRODUCTS, sums
 from bignn.search.vectors import (
     LANES,
     SUMS,
@@ -205,5 +205,6 @@ def _place(source: _Source, placing: _Placing, points: np.ndarray, slack: np.nda
 def _project(points: np.ndarray, tiles: np.ndarray, projected: np.ndarray) -> None:
     for tile in range(len(tiles)):
         for first in range(0, len(points), GROUP):
-            for member, coordinates in enumerate(scores(tiles[tile], points[first : first + GROUP], False)):
+            group = points[first : first + GROUP]
+            for member, coordinates in enumerate(sums(tiles[tile], group, np.int64(PRODUCTS))):
                 store(projected[first + member], tile * TILE, coordinates)

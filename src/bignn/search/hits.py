@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bignn.search.blocks import CENTRE, UNSIGNED, Blocks, encode
+from bignn.search.blocks import CENTRE, HALF_ROUNDING, UNSIGNED, Blocks, encode
 from bignn.search.compiling import AMX, aligned, inline, routine, spliced
 from bignn.search.distance import MANHATTAN, Table, measure
 from bignn.search.frame import EPSILON, Queries, padded
@@ -22,7 +22,7 @@ from bignn.search.shortlist import (
     measured_value,
     offer,
 )
-from bignn.search.tile import GROUP, scores
+from bignn.search.tile import GROUP, in_halves, scores
 from bignn.search.vectors import (
     LANES,
     MATRIX_GROUP,
@@ -83,20 +83,24 @@ def new_desk(blocks: Blocks, slots: int) -> Desk:
 
 
 @inline
-def _floor(block: Any, terms: np.ndarray, reach: float, width: int, metric: int, as_bytes: bool) -> float:
+def _floor(blocks: Blocks, number: int, terms: np.ndarray, reach: float, metric: int) -> float:
     """The least score that a row of this block within reach can get."""
-    size, sum_, error = terms[0], terms[1], terms[2]
-    length = as_length(reach, metric) * block.gain + block.error + error
+    block, width = blocks.facts[number], blocks.frames.shape[2]
+    size, sum_, error, rows_error = terms[0], terms[1], terms[2], block.error
+    length = as_length(reach, metric) * block.gain + error
+    if in_halves(blocks.tiles, blocks.form):  # the error of a row that is out of reach does not matter
+        rows_error = min(rows_error, 1.01 * HALF_ROUNDING * (np.sqrt(size) + length))
+    length += rows_error
     rounding = (width + 8) * 2 * EPSILON * as_value(2 * as_length(size, metric) + length, metric)
     floor = ((sum_ if metric == MANHATTAN else size) - as_value(length, metric) - rounding) / 2
-    return max(floor + UNSIGNED * sum_ - 2, -_HIGHEST) if as_bytes else floor
+    return max(floor + UNSIGNED * sum_ - 2, -_HIGHEST) if holds_bytes(blocks.tiles) else floor
 
 
 @inline
-def _mark(tile: np.ndarray, desk: Desk, manhattan: bool, masks: np.ndarray) -> int:
+def _mark(tile: np.ndarray, desk: Desk, form: int, masks: np.ndarray) -> int:
     """Count the scores that reach their floors and, if there are any, write each query's as a mask."""
     floors = desk.floors
-    a, b, c, d, e, f = scores(tile, desk.codes, manhattan)
+    a, b, c, d, e, f = scores(tile, desk.codes, form)
     # One comparison for all: without AVX-512, making bits of each would cost as much as scoring.
     best = maximum(folded_maximum(a) - floors[0], folded_maximum(b) - floors[1])
     best = maximum(best, maximum(folded_maximum(c) - floors[2], folded_maximum(d) - floors[3]))
@@ -126,9 +130,7 @@ def _mark_by_matrices(tile: np.ndarray, desk: Desk, depth: int, masks: np.ndarra
 
 
 @routine
-def _find_hits(
-    tiles: np.ndarray, depth: int, first: int, end: int, stride: int, desk: Desk, most: int, manhattan: bool
-) -> Any:
+def _find_hits(blocks: Blocks, first: int, end: int, stride: int, desk: Desk, most: int) -> Any:
     """Note the tiles in which a score reaches its floor, until there are `most` hits.
 
     Returns the tile to go on from, and how many were noted.
@@ -136,10 +138,10 @@ def _find_hits(
     tile, noted, hits = first, 0, 0
     while tile < end and hits < most:
         masks = desk.masks[np.uint64(noted)]
-        if AMX and holds_bytes(tiles) and depth:
-            more = _mark_by_matrices(tiles[tile], desk, depth, masks)
+        if AMX and blocks.depth:
+            more = _mark_by_matrices(blocks.tiles[tile], desk, blocks.depth, masks)
         else:
-            more = _mark(tiles[tile], desk, manhattan, masks)
+            more = _mark(blocks.tiles[tile], desk, blocks.form, masks)
         if more:
             masks[-1], noted, hits = tile, noted + 1, hits + more
         tile += stride
@@ -206,13 +208,14 @@ def scan_block(
 ) -> None:
     """Offer a group of slots the rows of a block's tiles whose numbers are multiples of `stride`."""
     block, centre, tiles = blocks.facts[number], blocks.frames[number, CENTRE], blocks.tiles
-    manhattan, row_bytes = table.metric == MANHATTAN, len(table.scaling) * table.itemsize
+    row_bytes = len(table.scaling) * table.itemsize
+    ahead = min(row_bytes, _PREFETCHED)
     for member in range(len(desk.floors)):
         desk.floors[member] = _HIGHEST if holds_bytes(tiles) else np.inf
     for member in range(len(group)):
         point, terms = queries.points[lists.states[group[member]].query], desk.terms[member]
         terms[0], terms[1], terms[2] = encode(
-            point, centre, block.gain, np.int64(0), manhattan, desk.codes[member]
+            point, centre, block.gain, np.int64(0), blocks.form, desk.codes[member]
         )
 
     tile, end = block.tile + -block.tile % stride, block.tile + (block.size + TILE - 1) // TILE
@@ -220,16 +223,18 @@ def scan_block(
     while tile < end:
         for member in range(len(group)):
             reach, terms = lists.states[group[member]].reach, desk.terms[member]
-            desk.floors[member] = _floor(block, terms, reach, len(centre), table.metric, holds_bytes(tiles))
-        tile, noted = _find_hits(tiles, blocks.depth, tile, end, stride, desk, patience, manhattan)
+            desk.floors[member] = _floor(blocks, number, terms, reach, table.metric)
+        tile, noted = _find_hits(blocks, tile, end, stride, desk, patience)
         if not noted:
             break
         for member in range(len(group)):
             desk.counts[member] = _list_hits(desk.masks[:noted], member, block, desk.points[member])
             for hit in range(desk.counts[member]):
                 desk.rows[member, hit] = first_row(runs, desk.points[member, hit])
-                for byte in range(0, min(row_bytes, _PREFETCHED), 64):
-                    prefetch(table.data, desk.rows[member, hit] * row_bytes + byte)
+                start = desk.rows[member, hit] * row_bytes
+                for byte in range(0, ahead, 64):
+                    prefetch(table.data, start + byte)
+                prefetch(table.data, start + ahead - 1)  # rows do not start on a cache line
         for member in range(len(group)):
             count = desk.counts[member]
             if count:

@@ -1,4 +1,4 @@
-"""The scan's inner loop on Intel's matrix unit, AMX: the same tiles of bytes, and the same scores.
+"""The scan's inner loop on Intel's matrix unit, AMX: the same tiles, of bytes or halves, and the same scores.
 
 One instruction multiplies up to 16 words of MATRIX_GROUP queries by those of LANES rows. That number of words
 is the *depth*, and a depth of 0 means that the unit is not used.

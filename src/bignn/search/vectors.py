@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from bignn.search.compiling import AMX, AVX512, CHECKED, VNNI
+from bignn.search.compiling import AMX, AVX512, CHECKED, HALF_PRODUCTS, VNNI
 
 LANES = 16
 #: Rows in a tile of the scan. Six sums of that many fill 24 of the 32 registers of AVX-512 and of NEON,
@@ -68,6 +68,12 @@ class _Call:
     def pieces(self, vector: Any, lanes: int) -> list[Any]:
         return [self.pick(vector, range(at, at + lanes)) for at in range(0, vector.type.count, lanes)]
 
+    def joined(self, pieces: list[Any]) -> Any:
+        while len(pieces) > 1:
+            pairs = zip(pieces[::2], pieces[1::2], strict=True)
+            pieces = [self.pick(low, range(2 * low.type.count), high) for low, high in pairs]
+        return pieces[0]
+
     def address(self, kind: Any, size: Any, argument: int = 0) -> Any:
         """A pointer to `size` items of the array in an argument, from the index in the next."""
         array = self.context.make_array(self.kinds[argument])(self.context, self.ir, self.values[argument])
@@ -113,11 +119,8 @@ class _Call:
         return self.ir.bitcast(self.ir.trunc(bits, ir.IntType(lanes)), ir.VectorType(_I1, lanes))
 
     def on_first_lanes(self, count: Any, emit: Callable[[Any], Any]) -> None:
-        """Emit a masked operation on `count` of SUMS lanes. Masks are free only with AVX-512."""
+        """Emit a masked operation on `count` of SUMS lanes. A mask is slow, even with AVX-512."""
         mask = self.mask(self.ir.sub(self.ir.shl(_I64(1), count), _I64(1)), SUMS)
-        if AVX512:
-            emit(mask)
-            return
         with self.ir.if_else(self.ir.icmp_signed("==", count, _I64(SUMS))) as (whole, part):
             with whole:
                 emit(mask.type([1] * SUMS))
@@ -258,6 +261,14 @@ def store_codes(call: _Call) -> None:
 
 
 @_primitive(_nothing)
+def store_halves(call: _Call) -> None:
+    """store_halves(words, column, float32s): the upper half of each, two to a word."""
+    halves = call.ir.bitcast(call.values[2], ir.VectorType(ir.IntType(16), 2 * LANES))
+    call.values = (call.values[0], call.ir.lshr(call.scalar(1), _I64(1)))
+    call.write(call.pick(halves, range(1, 2 * LANES, 2)), LANES // 2)
+
+
+@_primitive(_nothing)
 def store_chosen(call: _Call) -> None:
     """store_chosen(array, index, vector, bits): the chosen lanes side by side, then anything up to LANES."""
     vector, mask = call.values[2], call.mask(call.scalar(3), LANES)
@@ -342,11 +353,7 @@ def add_product(call: _Call) -> Any:
         return call.llvm(f"fmuladd.{_suffix(call.result)}", call.result, a, b, total)
     lanes = 16 if AVX512 else 8
     registers = zip(*(call.pieces(vector, lanes) for vector in (total, a, b)), strict=True)
-    sums = [_add_byte_products(call, *three) for three in registers]
-    while len(sums) > 1:
-        pairs = zip(sums[::2], sums[1::2], strict=True)
-        sums = [call.pick(low, range(2 * low.type.count), high) for low, high in pairs]
-    return sums[0]
+    return call.joined([_add_byte_products(call, *three) for three in registers])
 
 
 def _add_byte_products(call: _Call, total: Any, unsigned: Any, signed: Any) -> Any:
@@ -362,6 +369,20 @@ def _add_byte_products(call: _Call, total: Any, unsigned: Any, signed: Any) -> A
         f"x86.{names[0]}", wider, call.ir.bitcast(unsigned, narrow), call.ir.bitcast(signed, narrow)
     )
     return call.ir.add(total, call.llvm(f"x86.{names[1]}", total.type, pairs, wider([1] * 2 * lanes)))
+
+
+@_primitive(lambda total, *_: total)
+def add_half_products(call: _Call) -> Any:
+    """add_half_products(total, a, b): as `add_product`, where each lane of a and b holds two halves."""
+    if not HALF_PRODUCTS or not isinstance(call.kinds[0].dtype, types.Float):  # never reached
+        return call.values[0]
+    sums, words = [], ir.VectorType(_I32, LANES)
+    for total, a, b in zip(
+        *(call.pieces(call.vector(argument), LANES) for argument in range(3)), strict=True
+    ):
+        pairs = call.ir.bitcast(a, words), call.ir.bitcast(b, words)
+        sums.append(call.llvm("x86.avx512bf16.dpbf16ps.512", total.type, total, *pairs))
+    return call.joined(sums)
 
 
 @_primitive(_one_lane)
@@ -435,14 +456,15 @@ def clear_matrices(call: _Call) -> None:
 
 @_primitive(_nothing)
 def add_matrix_products(call: _Call) -> None:
-    """add_matrix_products(tile, index, queries, index, words a query, depth): bytes as in `add_product`."""
+    """add_matrix_products(tile, index, queries, index, words a query, depth): of bytes, or else of halves."""
     builder, pitch, depth = call.ir, call.scalar(4), call.scalar(5)
     rows = call.address(_I8, builder.mul(depth, _I64(TILE)))
     queries = call.address(_I8, builder.add(builder.mul(pitch, _I64(MATRIX_GROUP - 1)), depth), 2)
+    multiply = "tdpbf16ps" if isinstance(call.kinds[0].dtype, types.Float) else "tdpbsud"
     call.matrix("tileloadd64", _I8(_QUERY_REGISTER), queries, builder.mul(pitch, _I64(4)))
     for sums, register in zip(_SUM_REGISTERS, _ROW_REGISTERS, strict=True):
         call.matrix("tileloadd64", _I8(register), builder.gep(rows, [_I64(64 * sums)]), _I64(4 * TILE))
-        call.matrix("tdpbsud", _I8(sums), _I8(_QUERY_REGISTER), _I8(register))
+        call.matrix(multiply, _I8(sums), _I8(_QUERY_REGISTER), _I8(register))
 
 
 @_primitive(_nothing)
