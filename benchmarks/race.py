@@ -15,6 +15,7 @@ from .workloads import Workload
 TOTAL_QUERIES = 10_000
 _THINNING = 8
 _STEADY_QUERIES = 1024
+_SHORT_BUILD = 2  # seconds
 _MARGIN = 1.5  # trials are short and noisy, so a peer stays unless it trails by more
 _MOST_WRONG = 0.05  # float32 peers miss a few near ties; beyond this a peer is not exact
 _DENOISED_LOSS = 0.003
@@ -59,6 +60,7 @@ def race(workload: Workload, ours: list[Contender], peers: list[Contender], sett
         timings += _screen([workers[peer.name] for peer in peers], settings.limit, dropped)
         _check([(workers[timing.name], timing) for timing in timings], workload)
         interleave([(workers[timing.name], timing) for timing in timings], settings)
+        _build_again([(workers[timing.name], timing) for timing in timings], settings)
         for timing in timings:
             # Rates rise with the batch, so the total is timed as such unless that would take long.
             seconds = TOTAL_QUERIES / timing.rate
@@ -88,6 +90,15 @@ def interleave(entrants: list[tuple[Worker, Timing]], settings: Settings) -> Non
         for worker, timing in entrants:
             timing.rates.append(timing.queries / worker.ask(Bench.run, timing.queries))
             timing.rate = statistics.median(timing.rates)
+
+
+def _build_again(entrants: list[tuple[Worker, Timing]], settings: Settings) -> None:
+    """A short build is as noisy as a short run, so it too is the median of interleaved ones."""
+    short = [(worker, timing, [timing.build]) for worker, timing in entrants if timing.build < _SHORT_BUILD]
+    for _ in range(settings.runs - 1):
+        for worker, timing, builds in short:
+            builds.append(worker.ask(Bench.build))
+            timing.build = statistics.median(builds)
 
 
 def _try(worker: Worker, step: int = 1, limit: float | None = None) -> Timing:

@@ -47,9 +47,11 @@ def record(name: str, row: Row, workload: Workload, outcome: Outcome) -> dict:
 def machine(settings: Settings) -> dict:
     from llvmlite import binding
 
+    from bignn.search import matrix
+
     return {
         "processor": f"{platform.machine()} {binding.get_host_cpu_name()}",
-        "amx": bool(binding.get_host_cpu_features().get("amx-tile")),
+        "amx": matrix.allowed(),
         "versions": {
             d.name: d.version for d in metadata.distributions() if d.name.replace("_", "-") in _LIBRARIES
         },
