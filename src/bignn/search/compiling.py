@@ -50,7 +50,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only kernels call."""
-    return numba.njit(**_OPTIONS, **_UNWRAPPED)(function)
+    # Left unsaid, it would be inherited from an inline caller, and every copy would be compiled.
+    return numba.njit(forceinline=False, **_OPTIONS, **_UNWRAPPED)(function)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
