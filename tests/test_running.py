@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from bignn import BigNNClassifier
@@ -65,6 +66,17 @@ def test_threads_share_the_search_of_a_few_queries(algorithm, n_shards):
     shared = model.predict_proba(X[:12]), model.kneighbors(X[:12])
     model.set_params(n_jobs=1)
     np.testing.assert_equal(shared, (model.predict_proba(X[:12]), model.kneighbors(X[:12])))
+
+
+@pytest.mark.parametrize("k", [1, 40])
+def test_threads_share_the_search_of_added_rows(k):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(256, size=(110_000, 256), dtype=np.uint8), rng.integers(2, size=110_000)
+    whole = BigNNClassifier(k, algorithm="scan", n_jobs=3).fit(X, y)
+    grown = clone(whole).fit(X[:100_000], y[:100_000]).partial_fit(X[100_000:], y[100_000:])
+    queries = X[::10_000]
+    assert most_threads(grown.kneighbors, queries) > 1
+    np.testing.assert_equal(grown.kneighbors(queries), whole.kneighbors(queries))
 
 
 def most_threads(function, *arguments):

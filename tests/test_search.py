@@ -1,5 +1,7 @@
 """Every way of searching finds the oracle's neighbours."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from naive import Naive
@@ -23,12 +25,14 @@ def plan_named(name, space, rng):
     return Plan("tree" if name == "tree" else "scan", name.endswith("bytes"), axes, work=1e4)
 
 
-def assert_exact(X, queries, k, plan, rng, metric="euclidean", scaling=None, n_shards=1):
+def assert_exact(X, queries, k, plan, rng, metric="euclidean", scaling=None, n_shards=1, cuts=()):
     seed = int(rng.integers(2**63))
     space = Space(metric, np.ones(X.shape[1]) if scaling is None else scaling, seed)
     rows = Rows(X, np.arange(len(X)), np.zeros(len(X), np.int32))
-    ensemble = Ensemble.build(Recipe(space, Rule(1), 1, n_shards), rows, plan_named(plan, space, rng), 2)
-    ensemble.packs[0].layout.check(space, len(X))
+    recipe, plan = Recipe(space, Rule(1), 1, n_shards), plan_named(plan, space, rng)
+    pieces = [rows[start:end] for start, end in pairwise([0, *cuts, len(X)])]
+    ensemble = Ensemble(recipe, [recipe.pack(recipe.deal(piece), plan, 2) for piece in pieces])
+    ensemble.packs[0].layout.check(space, len(pieces[0]))
     distances, ids, _ = ensemble.answer(queries, "nearest", 2, k=k)
     expected = Naive(X, rows.targets, k, metric=metric, scaling=scaling, random_state=seed).kneighbors(
         queries, k
@@ -46,6 +50,15 @@ def test_hard_rows(kind, plan):
         X, queries = rows_and_queries(kind, rng, int(rng.integers(600, 2500)), width, 7)
         scaling = rng.choice([0, 1e-3, 0.7, 1, 30], width) if rng.random() < 0.3 else None
         assert_exact(X, queries, int(k), plan, rng, metric, scaling, n_shards=int(rng.choice([1, 1, 4])))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_later_packs_are_searched_as_far_as_the_kth_row_so_far(kind):
+    rng = np.random.default_rng(list(KINDS).index(kind))
+    for plan in PLANS:
+        X, queries = rows_and_queries(kind, rng, 2000, int(rng.choice([2, 9, 33])), 9)
+        k, metric = int(rng.choice([1, 9, 40, 300])), str(rng.choice(METRICS))
+        assert_exact(X, queries, k, plan, rng, metric, n_shards=int(rng.choice([1, 3])), cuts=[100, 900, 903])
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -148,7 +148,10 @@ class Findings:
             if step.is_whole:
                 self.reports.append(asker.report(step, asking))
             else:
-                self.take(agenda, step, asker.neighbours(step, part, asking), 1)
+                earlier = self.lists.get(int(step.shards[0]))
+                self.take(
+                    agenda, step, asker.neighbours(step, part, asking, earlier[1] if earlier else None), 1
+                )
 
     def take(self, agenda: Agenda, step: Step, lists: Neighbours, n_parts: int) -> None:
         """Merge lists from some of a step's parts, and make its report once all are in."""

@@ -44,6 +44,7 @@ class Queries(NamedTuple):
     growth: float  # one plus the relative error
     scale: float
     radii: np.ndarray  # over the shards asked so far: their number, the least and the greatest k-th value
+    ceilings: np.ndarray  # the deciding distance beyond which no row is wanted, as nearer ones lie elsewhere
 
 
 class _Source(NamedTuple):
@@ -129,7 +130,8 @@ class Frame:
     def queries(self, rows: np.ndarray) -> Queries:
         exact, points = self.space.prepare(rows), np.zeros((len(rows), padded(self.width)), np.float32)
         slack = self._place(exact, np.arange(len(rows)), points, prepared=True)
-        return Queries(exact, points, slack, self.growth, self.scale, np.zeros((len(rows), 3), np.float32))
+        radii, ceilings = np.zeros((len(rows), 3), np.float32), np.full(len(rows), np.inf)
+        return Queries(exact, points, slack, self.growth, self.scale, radii, ceilings)
 
     def points(self, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The points of a few chosen rows, with zeros up to a multiple of LANES."""

@@ -141,7 +141,10 @@ class Index:
     def nearest(
         self, queries: Queries, asking: np.ndarray, first: int, ks: np.ndarray
     ) -> tuple[np.ndarray, tuple]:
-        """For query `asking[i]`, the `ks[j]` nearest rows of segment `first + j`, unordered; and work."""
+        """For query `asking[i]`, the `ks[j]` nearest rows of segment `first + j`, unordered; and work.
+
+        Rows beyond a query's ceiling may be left out, and then the list ends with -1s.
+        """
         if self.threads > 1 and len(ks) > 1:
             return self._by_segments(queries, asking, first, ks), ()
         if self.threads > 1 and isinstance(self.filter, Scan):
@@ -172,7 +175,8 @@ class Index:
             return found
 
         found = np.concatenate(run(search, range(len(pieces.bounds) - 1), self.threads), axis=2)
-        self.sort(queries, asking, found, np.full(found.shape[:2], found.shape[2]))
+        found = -np.sort(-found)  # any -1s go last
+        self.sort(queries, asking, found, (found >= 0).sum(axis=2))
         return found[:, :, : ks[0]].copy()
 
     def sort(self, queries: Queries, asking: np.ndarray, found: np.ndarray, counts: np.ndarray) -> np.ndarray:

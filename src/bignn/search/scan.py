@@ -17,6 +17,7 @@ from bignn.search.shortlist import (
     as_value,
     begin,
     finish,
+    full_reach,
     guessed_reach,
     reach_so_far,
     shortlists,
@@ -118,13 +119,14 @@ def _sweep(
 ) -> None:
     """Bring each block of a segment into the cache once, for all the slots that can reach it.
 
-    A query with no reach yet first scans its home, the block of nearest centre, to meet the rest with one.
+    A query with no guess first scans its home, the block of nearest centre, to meet the rest with one.
     """
     start, end, manhattan = scan.bounds[segment], scan.bounds[segment + 1], table.metric == MANHATTAN
     homes, near = desk.slots[1], desk.slots[2]
     for slot in slots:
         state, nearest, homes[slot] = lists.states[slot], INFINITY, -1
-        for block in range(start, end if state.reach == INFINITY else start):
+        unguessed = state.reach >= full_reach(queries, state.query, table.metric)
+        for block in range(start, end if unguessed else start):
             to_centre = _gaps(scan.blocks, block, queries.points[state.query], manhattan)[1]
             if to_centre < nearest:
                 homes[slot], nearest = block, to_centre
@@ -179,7 +181,10 @@ def _search(
             missed = 0
             for slot in slots:
                 if sampling or not finish(lists, slot, table, queries, found[slot, j]):
-                    guess = reach_so_far(lists, slot, table, queries) if sampling else INFINITY
+                    if sampling:
+                        guess = reach_so_far(lists, slot, table, queries)
+                    else:
+                        guess = full_reach(queries, asking[slot], table.metric)
                     begin(lists, slot, asking[slot], ks[j], guess)
                     slots[missed], missed = slot, missed + 1
             slots, sampling = slots[:missed], False

@@ -162,13 +162,21 @@ def _tighten(lists: Shortlists, slot: int, table: Table, queries: Queries, last:
 
 
 @inline
+def full_reach(queries: Queries, query: int, metric: int) -> np.float32:
+    """The reach that takes in every row up to the query's ceiling."""
+    ceiling = queries.ceilings[query]
+    if ceiling == np.inf:
+        return INFINITY
+    return _widened(measured_value(ceiling, queries.scale, metric), queries, query, metric)
+
+
+@inline
 def guessed_reach(queries: Queries, query: int, metric: int) -> np.float32:
     """Shards are samples of one distribution, so earlier ones may suggest how far to look."""
     seen, least, most = queries.radii[query, 0], queries.radii[query, 1], queries.radii[query, 2]
-    return (
-        _widened(most + (most - least) * np.float32(2) / seen, queries, query, metric)
-        if seen > 1
-        else INFINITY
+    guess = most + (most - least) * np.float32(2) / seen
+    return min(
+        _widened(guess, queries, query, metric) if seen > 1 else INFINITY, full_reach(queries, query, metric)
     )
 
 
@@ -227,15 +235,17 @@ def first_row(runs: np.ndarray, point: int) -> int:
 
 @inline
 def finish(lists: Shortlists, slot: int, table: Table, queries: Queries, found: np.ndarray) -> bool:
-    """Write out the k nearest rows in any order, or return False if the guess was too short to be sure."""
+    """Write out the k nearest rows in any order, or return False if the guess was too short to be sure.
+
+    Under a ceiling there may be fewer, and then -1 follows them.
+    """
     state = lists.states[slot]
-    if state.count < state.k:
-        return False
-    kth = _tighten(lists, slot, table, queries, YES)
-    if _widened(kth, queries, state.query, table.metric) > state.guess:
+    kth = _tighten(lists, slot, table, queries, YES) if state.count >= state.k else INFINITY
+    needed = _widened(kth, queries, state.query, table.metric)
+    if needed > state.guess and state.guess < full_reach(queries, state.query, table.metric):
         return False
     for at in range(state.k):
-        found[at] = lists.rows[slot, at]
+        found[at] = lists.rows[slot, at] if at < state.count else -1
     radii = queries.radii[state.query]
     if kth < INFINITY:
         radii[1] = min(radii[1], kth) if radii[0] else kth

@@ -13,12 +13,12 @@ from bignn.search.distance import MANHATTAN, Table
 from bignn.search.frame import Frame, Queries
 from bignn.search.partition import Nodes
 from bignn.search.shortlist import (
-    INFINITY,
     Shortlists,
     add_gap,
     admit,
     begin,
     finish,
+    full_reach,
     guessed_reach,
     offer,
     shortlists,
@@ -223,12 +223,9 @@ def _search(
     slot, state = np.int64(0), lists.states[0]
     for j in range(len(ks)):
         for i in order:
-            query = queries.points[asking[i]]
+            query, full = queries.points[asking[i]], full_reach(queries, asking[i], table.metric)
             # The first leaf gives a small k about as good a reach as a guess, and is never wrong.
-            for guess in (
-                guessed_reach(queries, asking[i], table.metric) if ks[j] > 4 else INFINITY,
-                INFINITY,
-            ):
+            for guess in (guessed_reach(queries, asking[i], table.metric) if ks[j] > 4 else full, full):
                 begin(lists, slot, asking[i], ks[j], guess)
                 child, start, end = tree.roots[first + j], tree.bounds[first + j], tree.bounds[first + j + 1]
                 depth = -1

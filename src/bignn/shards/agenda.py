@@ -63,10 +63,10 @@ class Agenda:
         self._least_queries, self._divisible = 8 if scanning else 1, scanning or min(segments) > 1
         counted = panel.counts_suffice(self.tally.needs) and not self.weighted
         whole = all(step.is_whole for step in self.steps)
-        listed = longest * max(segments) * (1 if counted and whole else 12)
-        #: About how many numbers are held for a query: between steps, and within one.
-        self.held = self.tally.cells(panel) + (0 if len(segments) == len(self.steps) else listed)
-        cells = self.held + listed + 2 * panel.space.width + 16
+        listed = longest * max(segments)
+        #: About how many numbers are held for a query between the parts of a step. Within one there are more.
+        self.held = self.tally.cells(panel) + (0 if len(segments) == len(self.steps) else 5 * listed)
+        cells = self.held + listed * (1 if counted and whole else 12) + 2 * panel.space.width + 16
         self._batch = int(max(1, min(max(_BATCH_WORK / (work * max(segments)), 384), _BATCH_CELLS // cells)))
 
     def _steps(self, packs: Sequence[Pack], length: int, stops: bool) -> list[Step]:

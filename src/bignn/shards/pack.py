@@ -176,7 +176,9 @@ class Pack:
         self, index: Index, queries: Queries, asking: np.ndarray, first: int, counts: np.ndarray, weights: Any
     ) -> Neighbours:
         found = index.nearest(queries, asking, first, counts)[0]
-        distances = index.sort(queries, asking, found, np.tile(counts, (len(asking), 1)))
+        lengths = counts - (found < 0).sum(axis=2)
+        found = np.ascontiguousarray(found[..., : max(1, lengths.max())])
+        distances = index.sort(queries, asking, found, lengths)
         real, rows, found = distances < np.inf, self.held, found.astype(np.intp)
         assert rows.shards is not None
         says = real.astype(np.float64) if weights is None else weights.take(found) * real

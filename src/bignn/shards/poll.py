@@ -33,10 +33,18 @@ class Asker:
         sort = partial(index.sort, queries, asking, found)
         return panel.report_found(needs, step.shards, found, ks, pack.labels, sort)
 
-    def neighbours(self, step: Step, part: Part, asking: np.ndarray) -> Neighbours:
-        """A sorted list for each shard of a step, from the rows in one of its parts."""
+    def neighbours(
+        self, step: Step, part: Part, asking: np.ndarray, earlier: Neighbours | None = None
+    ) -> Neighbours:
+        """A sorted list for each shard of a step, from the rows in one of its parts.
+
+        Rows that could not enter the `earlier` lists, from other parts, need not be found.
+        """
         panel, ks = self.agenda.panel, self.agenda.panel.ks[step.shards]
         index, queries = self.indexes[part.pack], self._placed(step, part)
+        if earlier and not self.agenda.weighted and earlier.ids.shape[2] >= ks.max():
+            queries = queries._replace(ceilings=queries.ceilings.copy())
+            queries.ceilings[asking] = earlier.distances[:, np.arange(len(ks)), ks - 1].max(axis=1)
         lists = self.packs[part.pack].neighbours(
             index, queries, asking, part.first, ks[part.columns], self.agenda.weighted
         )
@@ -80,6 +88,7 @@ class Poll:
             if step.is_whole:
                 tally.add(asker.report(step, tally.open))
                 continue
-            self._lists = [merge(agenda, step, [*self._lists, asker.neighbours(step, part, tally.open)])]
+            more = asker.neighbours(step, part, tally.open, *self._lists)
+            self._lists = [merge(agenda, step, [*self._lists, more])]
             if part is step.parts[-1]:
                 tally.add(agenda.panel.report(tally.needs, step.shards, self._lists.pop()))
