@@ -210,6 +210,12 @@ def test_row_numbers_and_names_are_no_features(name, cells, save, read):
     assert read(column_file(save, cells, name)).names == ["size"]
 
 
+@pytest.mark.parametrize("cycle", [range(24), range(60), range(1, 53), range(1, 366)])
+def test_a_clock_or_calendar_is_no_row_number(cycle, save, read):
+    assert read(column_file(save, [*cycle] * 3)).names == ["x", "size"]
+    assert read(column_file(save, [*range(70), *range(90)])).names == ["size"]
+
+
 def test_numbers_that_stay_features(save, read):
     assert read(column_file(save, sorted([1, 2, 3] * 10))).names == ["x", "size"]
     assert read(column_file(save, range(30)), Roles(label="last", keep="x")).names == ["x", "size"]

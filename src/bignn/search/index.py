@@ -101,7 +101,7 @@ def arrange(
     """Reorder `chosen`, the row numbers of all the segments end to end, for searching."""
     if len(chosen) > MOST_ROWS:
         raise ValueError(f"{len(chosen):,} rows are more than the {MOST_ROWS:,} that one pack can hold")
-    chosen, runs = group_repeats(space, rows, chosen, ids, bounds) or (chosen, np.empty(0, np.int64))
+    chosen, runs = group_repeats(space, rows, chosen, ids, bounds, threads) or (chosen, np.empty(0, np.int64))
     firsts, run_bounds = (chosen[runs[:-1]], np.searchsorted(runs, bounds)) if len(runs) else (chosen, bounds)
 
     if plan.algorithm == "tree":

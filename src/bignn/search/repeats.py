@@ -1,18 +1,20 @@
 """Find rows that are equal, so that an index holds one point for all of them."""
 
 import math
+from operator import call
 
 import numpy as np
 
 from bignn.search.compiling import frozen, kernel
 from bignn.search.distance import Space, scramble_one
+from bignn.threads import run
 
 #: Repeats are worth their bookkeeping once the average row has this many twins.
 _WORTHWHILE = 0.5
 
 
 def group_repeats(
-    space: Space, rows: np.ndarray, chosen: np.ndarray, ids: np.ndarray, bounds: np.ndarray
+    space: Space, rows: np.ndarray, chosen: np.ndarray, ids: np.ndarray, bounds: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Reorder `chosen` so that a segment's equal rows are together, in the order that settles their ties.
 
@@ -25,8 +27,8 @@ def group_repeats(
     if np.sum(sizes * (sizes - 1.0)) / len(sample) ** 2 * len(chosen) < _WORTHWHILE:
         return None
 
-    runs = _number_runs(words, chosen, bounds)
-    by_rank = np.argsort(space.tie_ranks(ids[chosen]))
+    jobs = [lambda: _number_runs(words, chosen, bounds), lambda: np.argsort(space.tie_ranks(ids[chosen]))]
+    runs, by_rank = run(call, jobs, threads if len(chosen) > 2**14 else 1)
     order = by_rank[np.sort(runs[by_rank] << 32 | np.arange(len(chosen))) & 0xFFFFFFFF]
     return chosen[order], np.append(0, np.cumsum(np.bincount(runs)))
 

@@ -31,6 +31,8 @@ _ADVICE = {
 _OTHERWISE = " Otherwise give the column to --categorical or --drop."
 _AMBIGUOUS = "could have the day or the month first. Use --date-order dmy or --date-order mdy."
 _TOO_LARGE = "is infinite or too large. Mend it, or name it as a gap with --missing."
+#: Weeks or days in a year, minutes in an hour, hours in a week, and steps of 15, 10, 5 or 1 minutes in a day.
+_CYCLES = {52, 53, 365, 366, 60, 168, 96, 144, 288, 1440}
 _ROW_NUMBER = re.compile(r"id|idx|index|row|row ?(id|no|nr|num|number)|#|unnamed: \d+| ?index level \d+ ?")
 _IDENTIFIER = re.compile(r".*([ _.][iI][dD]|[a-z]I[dD])|(.*[ _.])?[nN][or]\.?")
 
@@ -205,7 +207,9 @@ def is_row_number(name: str, summary: Summary, first: bool) -> bool:
         return True
     if n < 10:
         return False
-    counts_up = summary.steps == n - 1 or (first and low in (0, 1) and summary.steps >= 0.98 * n)
+    # Files that were joined each start their count again, but so do clocks and calendars.
+    restarts = first and low in (0, 1) and summary.steps >= 0.98 * n and span not in _CYCLES
+    counts_up = summary.steps == n - 1 or restarts
     squares = n * low**2 + low * n * (n - 1) + (n - 1) * n * (2 * n - 1) // 6
     shuffled = span == n and 2 * summary.total == n * (2 * low + n - 1) and summary.squares == squares % 2**64
     return counts_up or shuffled
