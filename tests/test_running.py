@@ -12,6 +12,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -184,6 +185,9 @@ def python(*arguments, **environment):
 
 
 @linux
+@pytest.mark.skipif(
+    not hasattr(numba.config, "CACHE_LOCATOR_CLASSES"), reason="needs a later Numba to set up"
+)
 def test_with_nowhere_to_cache(tmp_path):
     # Root can write anywhere but under a file.
     (tmp_path / "file").touch()
