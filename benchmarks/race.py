@@ -58,9 +58,10 @@ def race(workload: Workload, ours: list[Contender], peers: list[Contender], sett
         }
         timings = [_warm(workers[contender.name]) for contender in ours]
         timings += _screen([workers[peer.name] for peer in peers], settings.limit, dropped)
-        _check([(workers[timing.name], timing) for timing in timings], workload)
-        interleave([(workers[timing.name], timing) for timing in timings], settings)
-        _build_again([(workers[timing.name], timing) for timing in timings], settings)
+        entrants = [(workers[timing.name], timing) for timing in timings]
+        _check(entrants, workload)
+        interleave(entrants, settings)
+        _build_again(entrants, settings)
         for timing in timings:
             # Rates rise with the batch, so the total is timed as such unless that would take long.
             seconds = TOTAL_QUERIES / timing.rate

@@ -149,9 +149,8 @@ class Findings:
                 self.reports.append(asker.report(step, asking))
             else:
                 earlier = self.lists.get(int(step.shards[0]))
-                self.take(
-                    agenda, step, asker.neighbours(step, part, asking, earlier[1] if earlier else None), 1
-                )
+                more = asker.neighbours(step, part, asking, earlier[1] if earlier else None)
+                self.take(agenda, step, more, 1)
 
     def take(self, agenda: Agenda, step: Step, lists: Neighbours, n_parts: int) -> None:
         """Merge lists from some of a step's parts, and make its report once all are in."""

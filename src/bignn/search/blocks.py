@@ -65,6 +65,10 @@ def columns_in_a_word(frame_width: int, metric: str, as_bytes: bool) -> int:
     return 4 if as_bytes else 2 if halved else 1
 
 
+def words_in_a_row(width: int, columns_a_word: int) -> int:
+    return padded(width, columns_a_word) // columns_a_word
+
+
 def build_blocks(
     frame: Frame, rows: np.ndarray, runs: np.ndarray, cuts: np.ndarray, as_bytes: bool, threads: int
 ) -> Blocks:
@@ -73,7 +77,7 @@ def build_blocks(
     counts = -(-facts["size"] // TILE)
     facts["tile"] = np.cumsum(counts) - counts
     columns = columns_in_a_word(frame.width, frame.space.metric, as_bytes)
-    dtype, words = np.int32 if as_bytes else np.float32, -(-frame.width // columns)
+    dtype, words = np.int32 if as_bytes else np.float32, words_in_a_row(frame.width, columns)
     form = MINIMA if frame.space.metric == "manhattan" else HALVES if columns == 2 else PRODUCTS
     depth = depth_for(words) if columns > 1 else 0
     tiles = aligned(counts.sum() * (padded(words, depth or 1) + 1) * TILE, dtype).reshape(counts.sum(), -1)

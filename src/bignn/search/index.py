@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bignn.search.blocks import MOST_BYTES, build_blocks
+from bignn.search.blocks import MOST_BYTES, build_blocks, words_in_a_row
 from bignn.search.compiling import BYTE_PRODUCTS, frozen
 from bignn.search.distance import Space, sort_nearest
 from bignn.search.frame import Frame, Queries, padded, skew
@@ -109,7 +109,9 @@ def arrange(
     elif len(firsts) < SHORT_SEGMENT * (len(bounds) - 1):
         leaf, plan = SHORT_SEGMENT, Plan("scan", work=plan.work)
     else:  # a block stays in the second-level cache, and outweighs the coding of a query for it
-        words = -(-(rows.shape[1] if plan.axes is None else len(plan.axes)) // (4 if plan.coarse else 1))
+        words = words_in_a_row(
+            rows.shape[1] if plan.axes is None else len(plan.axes), 4 if plan.coarse else 1
+        )
         leaf = padded(int(np.clip(2**15 // words, 512, 4096)), 64)
     frame = Frame(space, rows, None if plan.axes is None else plan.axes[:LANES])
     order, edges = partition(frame.all_points(rows, firsts, threads), frame.width, run_bounds, leaf, threads)

@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from bignn.search.compiling import AMX, inline
+from bignn.search.compiling import AMX, frozen, inline
 from bignn.search.vectors import (
     LANES,
     MATRIX_GROUP,
@@ -39,13 +39,14 @@ def depth_for(words: int) -> int:
     return -(-words // steps) if words >= _MOST_DEPTH and allowed() else 0
 
 
+@cache
 def shapes(depth: int) -> np.ndarray:
     """The unit's configuration: four registers of sums, one of queries and three of rows."""
     config = np.zeros(64, np.uint8)
     config[0] = 1  # the only palette
     config[16:32].view(np.uint16)[:] = [4 * LANES] * 4 + [4 * depth] + [4 * LANES] * 3  # bytes in a line
     config[48:56] = [MATRIX_GROUP] * 5 + [depth] * 3  # lines
-    return config
+    return frozen(config)
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Vector primitives for kernels: the only file that speaks LLVM.
+"""Vector and matrix primitives for kernels: the only file that speaks LLVM.
 
 A vector has a fixed number of lanes on every processor, and LLVM spreads it over as many registers as
 that takes. Scalars stand for vectors of equal lanes, and a comparison gives an integer, one bit a lane.
@@ -68,11 +68,14 @@ class _Call:
     def pieces(self, vector: Any, lanes: int) -> list[Any]:
         return [self.pick(vector, range(at, at + lanes)) for at in range(0, vector.type.count, lanes)]
 
-    def joined(self, pieces: list[Any]) -> Any:
-        while len(pieces) > 1:
-            pairs = zip(pieces[::2], pieces[1::2], strict=True)
-            pieces = [self.pick(low, range(2 * low.type.count), high) for low, high in pairs]
-        return pieces[0]
+    def by_registers(self, lanes: int, emit: Callable[..., Any]) -> Any:
+        """Apply an instruction of `lanes` lanes to each piece of the arguments, and join the results."""
+        arguments = [self.pieces(self.vector(argument), lanes) for argument in range(len(self.values))]
+        results = [emit(self, *registers) for registers in zip(*arguments, strict=True)]
+        while len(results) > 1:
+            pairs = zip(results[::2], results[1::2], strict=True)
+            results = [self.pick(low, range(2 * low.type.count), high) for low, high in pairs]
+        return results[0]
 
     def address(self, kind: Any, size: Any, argument: int = 0) -> Any:
         """A pointer to `size` items of the array in an argument, from the index in the next."""
@@ -348,12 +351,10 @@ def add_product(call: _Call) -> Any:
 
     Integer lanes hold four bytes, unsigned in a and signed in b, and gain all four products.
     """
-    total, a, b = (call.vector(argument) for argument in range(3))
     if isinstance(call.kinds[0].dtype, types.Float):
+        total, a, b = (call.vector(argument) for argument in range(3))
         return call.llvm(f"fmuladd.{_suffix(call.result)}", call.result, a, b, total)
-    lanes = 16 if AVX512 else 8
-    registers = zip(*(call.pieces(vector, lanes) for vector in (total, a, b)), strict=True)
-    return call.joined([_add_byte_products(call, *three) for three in registers])
+    return call.by_registers(16 if AVX512 else 8, _add_byte_products)
 
 
 def _add_byte_products(call: _Call, total: Any, unsigned: Any, signed: Any) -> Any:
@@ -376,13 +377,12 @@ def add_half_products(call: _Call) -> Any:
     """add_half_products(total, a, b): as `add_product`, where each lane of a and b holds two halves."""
     if not HALF_PRODUCTS or not isinstance(call.kinds[0].dtype, types.Float):  # never reached
         return call.values[0]
-    sums, words = [], ir.VectorType(_I32, LANES)
-    for total, a, b in zip(
-        *(call.pieces(call.vector(argument), LANES) for argument in range(3)), strict=True
-    ):
-        pairs = call.ir.bitcast(a, words), call.ir.bitcast(b, words)
-        sums.append(call.llvm("x86.avx512bf16.dpbf16ps.512", total.type, total, *pairs))
-    return call.joined(sums)
+    return call.by_registers(LANES, _add_half_products)
+
+
+def _add_half_products(call: _Call, total: Any, *factors: Any) -> Any:
+    words = (call.ir.bitcast(factor, ir.VectorType(_I32, LANES)) for factor in factors)
+    return call.llvm("x86.avx512bf16.dpbf16ps.512", total.type, total, *words)
 
 
 @_primitive(_one_lane)
